@@ -1,0 +1,104 @@
+// onnxq quantizes ONNX models. This header and error.h are the whole C++ API.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnxq/error.h"
+
+namespace onnxq {
+
+// A variant of a model, named as Transformers.js names its dtypes.
+enum class Mode : std::uint8_t { kFp16, kQ8, kInt8, kUint8, kQ4, kQ4f16, kBnb4, kQ2, kQ2f16 };
+// The runtimes that the output must load in.
+enum class Target : std::uint8_t { kDefault, kTjs2, kWasm, kTjs4, kOrt };
+// How 4-bit and 2-bit scales are found: by search, or by plain round-to-nearest.
+enum class Method : std::uint8_t { kSearch, kRtn };
+enum class WeightType : std::uint8_t { kQInt8, kQUInt8 };
+
+// Gives the weights whose name, or whose reader's name, matches the glob `pattern` a scheme such as "float" or "int8".
+struct Override {
+  std::string pattern;
+  std::string scheme;
+};
+
+struct Progress {
+  std::string_view model;
+  std::uint64_t done_bytes = 0;
+  std::uint64_t total_bytes = 0;  // Zero until the model's work is laid out.
+};
+
+// An option that is set wins over `config`, which wins over the default.
+struct QuantizeOptions {
+  std::filesystem::path input;   // A model, a folder of models, or a repository with an onnx/ folder.
+  std::filesystem::path output;  // A folder; empty means beside the input.
+  std::vector<Mode> modes;       // Empty means those of the config or recipe, else the target's default set.
+  std::filesystem::path config;  // A quantize_config.json to obey.
+  bool compat = false;           // Write the tensors that the Transformers.js 3.8.1 script writes.
+  Target target = Target::kDefault;
+  Method method = Method::kSearch;
+
+  std::optional<bool> per_channel;
+  std::optional<bool> reduce_range;
+  std::optional<WeightType> weight_type;  // For q8; int8 and uint8 fix their own.
+  std::optional<int> block_size;
+  std::optional<bool> is_symmetric;
+  std::optional<int> accuracy_level;
+  std::optional<int> quant_type;  // For bnb4: 0 is FP4, 1 is NF4.
+  std::vector<std::string> op_block_list;
+
+  std::vector<Override> overrides;  // The last match wins.
+  std::filesystem::path recipe;     // A saved plan to replay.
+  std::filesystem::path save_recipe;
+
+  unsigned threads = 0;                             // Zero means one for each usable core.
+  std::uint64_t memory = std::uint64_t{128} << 20;  // For weights in flight, over all threads.
+  std::uint64_t max_file_size = 2'147'000'000;      // Larger output is split into data files.
+  bool dry_run = false;                             // Report, but write nothing.
+
+  // Called now and then on the calling thread. Returning false cancels the run and leaves no output.
+  std::function<bool(const Progress&)> progress;
+};
+
+// A large weight that a variant stores as it was.
+struct KeptWeight {
+  std::string name;
+  std::uint64_t bytes = 0;
+  std::string reason;
+};
+
+struct VariantReport {
+  Mode mode = Mode::kQ8;
+  std::filesystem::path path;
+  std::vector<std::filesystem::path> data_files;
+  std::uint64_t bytes = 0;  // Data files included.
+  std::vector<KeptWeight> kept;
+  std::vector<std::string> warnings;
+};
+
+struct ModelReport {
+  std::filesystem::path input;
+  std::uint64_t input_bytes = 0;  // Data files included.
+  std::vector<VariantReport> variants;
+};
+
+struct QuantizeReport {
+  std::vector<ModelReport> models;
+  std::filesystem::path config;  // The quantize_config.json that records the run.
+  std::vector<std::string> warnings;
+  bool dry_run = false;
+  double seconds = 0;
+};
+
+// Writes the requested variants of each model. Inputs are never modified; on an error no output appears.
+QuantizeReport quantize(const QuantizeOptions& options);
+
+// The report as the JSON text that `onnxq quantize --json` prints.
+std::string to_json(const QuantizeReport& report);
+
+}  // namespace onnxq

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace onnxq {
+
+// The dense tensor that a Constant node gives, whether in `value` or in `value_float` and its like; else null.
+TensorPtr constant_node_tensor(const Node& node);
+
+// For each value, the tensor that it always is: an initializer that no graph input overrides, the output of a Constant
+// node, or an Identity of those. Null for the others.
+std::vector<TensorPtr> find_constants(const Model& model);
+
+}  // namespace onnxq

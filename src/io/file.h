@@ -1,0 +1,72 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace onnxq {
+
+// Equal for two paths that lead to the same file.
+struct FileId {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  auto operator<=>(const FileId&) const = default;
+};
+
+// A regular file open for reading. It is read and not mapped, so one that shrinks gives an Error and not a signal.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+  ~InputFile();
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+  std::uint64_t size() const { return size_; }
+  FileId id() const { return id_; }
+  std::uint64_t hard_links() const { return hard_links_; }
+
+  // Fills `out` or throws. Safe to call concurrently.
+  void read(std::uint64_t offset, std::span<std::byte> out) const;
+  // Throws if the file was written to since it was opened.
+  void check_unchanged() const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  std::uint64_t size_ = 0;
+  FileId id_;
+  std::uint64_t hard_links_ = 0;
+  std::int64_t modified_ns_ = 0;
+};
+
+// The whole of a small file. Throws if it is larger than `limit`.
+std::string read_small_file(const std::filesystem::path& path, std::uint64_t limit);
+
+// A new file of a known size. Creating it reserves the space, so that a full disk shows before the work starts.
+class OutputFile {
+ public:
+  // `shown_as` is the path that messages give.
+  OutputFile(const std::filesystem::path& path, std::uint64_t size, std::filesystem::path shown_as);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  // Safe to call concurrently.
+  void write(std::uint64_t offset, std::span<const std::byte> bytes);
+  // Throws if the system reports a failed write only now.
+  void close();
+
+ private:
+  std::filesystem::path shown_as_;
+  int descriptor_ = -1;
+};
+
+// Throws "PATH: cannot ACTION: REASON", with a hint that suits the errno value `code`.
+[[noreturn]] void fail_io(const std::filesystem::path& path, std::string_view action, int code);
+
+}  // namespace onnxq

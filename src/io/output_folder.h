@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "io/file.h"
+
+namespace onnxq {
+
+class Workers;
+
+// The name of a model's data file as Transformers.js looks for it: NAME_data, NAME_data_1, NAME_data_2...
+std::string data_file_name(const std::string& model_name, std::size_t index);
+
+// A folder whose new files appear whole or not at all. Files are staged under temporary names that start with
+// ".onnxq-" and take their own in publish(); whatever is unpublished is removed on destruction or, after a kill, by
+// the next run. Runs into one folder take turns: the folder is locked for the life of this object.
+//
+// A model and its data files cannot be renamed in one step, and an old graph must never point at new data. So a model
+// with data files is replaced through a bridge: a copy of the new graph that points at the staged data.
+class OutputFolder {
+ public:
+  // Creates the folder if need be, waits for its lock, and finishes or clears what a killed run left.
+  OutputFolder(std::filesystem::path path, Workers& workers);
+  ~OutputFolder();
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+  struct StagedModel {
+    OutputFile* model = nullptr;
+    std::vector<OutputFile*> data;
+    OutputFile* bridge = nullptr;  // Null unless `bridge_size` was given.
+  };
+
+  // What a bridge calls the data file `data_name`.
+  static std::string bridge_location(const std::string& data_name);
+
+  // Publishing also removes the data files that an earlier model of this name had and this one has not. Staging a name
+  // again starts its files afresh.
+  StagedModel stage_model(const std::string& name, std::uint64_t size, const std::vector<std::uint64_t>& data_sizes,
+                          std::uint64_t bridge_size);
+  void stage_text(const std::string& name, std::string_view text);
+
+  // Closes the files staged so far, which must be complete.
+  void close_staged();
+  // Throws if publishing would replace or remove `input`.
+  void check_spares(const std::filesystem::path& input) const;
+  // Gives the staged files their names, in the order of staging.
+  void publish();
+
+ private:
+  struct Entry;
+
+  Entry& start_entry(const std::string& name);
+
+  std::filesystem::path path_;
+  std::vector<std::filesystem::path> created_folders_;  // Deepest first.
+  int lock_ = -1;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace onnxq

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/workers.h"
+#include "format/onnx_reader.h"
+#include "io/output_folder.h"
+#include "onnxq/onnxq.h"
+#include "plan/settings.h"
+
+namespace onnxq {
+
+struct VariantRequest {
+  Settings settings;
+  std::filesystem::path path;  // Of the output model.
+};
+
+struct BuiltVariant {
+  VariantReport report;
+  std::vector<PlannedWeight> plan;      // What a recipe saves. Empty under compat, where the settings say it all.
+  std::vector<bool> overrides_matched;  // For each of the settings' overrides.
+};
+
+// The pipeline for one model: stages all of its variants in `folder`, or only reports on them if that is null.
+std::vector<BuiltVariant> build_variants(LoadedModel input, std::span<const VariantRequest> requests,
+                                         std::uint64_t max_file_size, OutputFolder* folder, Workers& workers);
+
+}  // namespace onnxq
