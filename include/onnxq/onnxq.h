@@ -98,7 +98,71 @@ struct QuantizeReport {
 // Writes the requested variants of each model. Inputs are never modified; on an error no output appears.
 QuantizeReport quantize(const QuantizeOptions& options);
 
-// The report as the JSON text that `onnxq quantize --json` prints.
+struct OpsetInfo {
+  std::string domain;  // "ai.onnx" for the standard one.
+  std::int64_t version = 0;
+};
+
+struct AxisInfo {
+  std::int64_t size = -1;  // Negative if not fixed.
+  std::string symbol;      // May be empty.
+};
+
+// An input that a caller must feed, or an output.
+struct PortInfo {
+  std::string name;
+  std::string type;                            // Such as "float32" or "sequence<int64>".
+  std::optional<std::vector<AxisInfo>> shape;  // Empty if the rank is unknown.
+};
+
+struct OperatorCount {
+  std::string name;  // With its domain, unless that is the standard one.
+  std::uint64_t count = 0;
+};
+
+// The stored tensors of one element type, or of one kind of reader.
+struct TensorGroup {
+  std::string name;
+  std::uint64_t tensors = 0;
+  std::uint64_t elements = 0;
+  std::uint64_t bytes = 0;
+};
+
+struct TensorInfo {
+  std::string name;
+  std::string type;
+  std::vector<std::int64_t> shape;
+  std::uint64_t bytes = 0;
+  std::string reader;  // The operator of the first node that reads it; empty if none does.
+};
+
+// Counts cover subgraphs and local functions. Lists of counts and of bytes have the largest first.
+struct InspectReport {
+  std::filesystem::path path;
+  std::vector<std::filesystem::path> data_files;
+  std::uint64_t bytes = 0;  // Data files included.
+  std::int64_t ir_version = 0;
+  std::vector<OpsetInfo> opsets;
+  std::vector<PortInfo> inputs;
+  std::vector<PortInfo> outputs;
+  std::uint64_t nodes = 0;
+  std::uint64_t subgraphs = 0;
+  std::uint64_t functions = 0;
+  std::vector<OperatorCount> operators;
+  std::vector<OperatorCount> quantized_operators;  // Those of `operators` that make or read quantized values.
+  std::vector<TensorGroup> bytes_by_type;
+  std::vector<TensorGroup> bytes_by_reader;
+  std::vector<TensorInfo> largest_tensors;  // At most ten.
+};
+
+// Describes a model from its graph, without a pass over its weights.
+InspectReport inspect(const std::filesystem::path& model);
+
+// The reports as the JSON text that `onnxq quantize --json` and `onnxq inspect --json` print.
 std::string to_json(const QuantizeReport& report);
+std::string to_json(const InspectReport& report);
+
+// Such as "0.1.0".
+std::string_view version();
 
 }  // namespace onnxq
