@@ -8,10 +8,9 @@
 #include <vector>
 
 #include "io/file.h"
+#include "io/folder_lock.h"
 
 namespace onnxq {
-
-class Workers;
 
 // The name of a model's data file as Transformers.js looks for it: NAME_data, NAME_data_1, NAME_data_2...
 std::string data_file_name(const std::string& model_name, std::size_t index);
@@ -58,10 +57,13 @@ class OutputFolder {
   struct Entry;
 
   Entry& start_entry(const std::string& name);
+  OutputFile* stage(Entry& entry, std::string_view prefix, const std::string& name, std::uint64_t size);
+  void finish_commit(const std::string& name) const;
+  void remove_data_files(const std::string& name) const;
+  void recover() const;
 
   std::filesystem::path path_;
-  std::vector<std::filesystem::path> created_folders_;  // Deepest first.
-  int lock_ = -1;
+  FolderLock lock_;
   std::vector<Entry> entries_;
 };
 

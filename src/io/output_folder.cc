@@ -1,0 +1,183 @@
+// A model with data files is published in steps, after each of which NAME is a whole model:
+//   1. new-NAME becomes commit-NAME. From here on the next run finishes the job if this one dies.
+//   2. bridge-NAME, which reads new-NAME_data, becomes NAME. Nothing reads the old data any more.
+//   3. new-NAME_data gets a second name, NAME_data.
+//   4. commit-NAME, which reads NAME_data, becomes NAME.
+#include "io/output_folder.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace onnxq {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kTemporary = ".onnxq-";
+constexpr std::string_view kNew = ".onnxq-new-";
+constexpr std::string_view kBridge = ".onnxq-bridge-";
+constexpr std::string_view kCommit = ".onnxq-commit-";
+
+std::string prefixed(std::string_view prefix, const std::string& name) { return std::string(prefix) + name; }
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+void discard(const fs::path& path) {
+  std::error_code ignored;
+  fs::remove(path, ignored);
+}
+
+void move_over(const fs::path& from, const fs::path& to) {
+  std::error_code error;
+  fs::rename(from, to, error);
+  if (error) fail_io(to, "replace", error.value());
+}
+
+}  // namespace
+
+struct OutputFolder::Entry {
+  std::string name;
+  bool is_model = false;
+  std::size_t data_count = 0;
+  std::vector<fs::path> staged;
+  std::vector<std::unique_ptr<OutputFile>> files;
+};
+
+std::string data_file_name(const std::string& model_name, std::size_t index) {
+  return index == 0 ? model_name + "_data" : formatted("{}_data_{}", model_name, index);
+}
+
+OutputFolder::OutputFolder(fs::path path, Workers& workers)
+    : path_(path.empty() ? "." : std::move(path)), lock_(path_, workers) {
+  recover();
+}
+
+OutputFolder::~OutputFolder() {
+  for (const Entry& entry : entries_) {
+    if (!is_present(path_ / prefixed(kCommit, entry.name))) std::ranges::for_each(entry.staged, discard);
+  }
+}
+
+std::string OutputFolder::bridge_location(const std::string& data_name) { return prefixed(kNew, data_name); }
+
+OutputFolder::StagedModel OutputFolder::stage_model(const std::string& name, std::uint64_t size,
+                                                    const std::vector<std::uint64_t>& data_sizes,
+                                                    std::uint64_t bridge_size) {
+  Entry& entry = start_entry(name);
+  entry.is_model = true;
+  entry.data_count = data_sizes.size();
+  StagedModel staged;
+  staged.model = stage(entry, kNew, name, size);
+  for (const std::uint64_t data_size : data_sizes) {
+    staged.data.push_back(stage(entry, kNew, data_file_name(name, staged.data.size()), data_size));
+  }
+  if (bridge_size != 0) staged.bridge = stage(entry, kBridge, name, bridge_size);
+  return staged;
+}
+
+void OutputFolder::stage_text(const std::string& name, std::string_view text) {
+  stage(start_entry(name), kNew, name, text.size())->write(0, std::as_bytes(std::span(text)));
+}
+
+void OutputFolder::close_staged() {
+  for (Entry& entry : entries_) {
+    for (const auto& file : entry.files) file->close();
+    entry.files.clear();
+  }
+}
+
+void OutputFolder::check_spares(const fs::path& input) const {
+  const auto check = [&](const std::string& name) {
+    if (std::error_code ignored; fs::equivalent(path_ / name, input, ignored)) {
+      fail_input(
+          formatted("{}: the output would overwrite the input {}", printable_path(path_ / name), printable_path(input)),
+          "choose another folder with -o");
+    }
+  };
+  for (const Entry& entry : entries_) {
+    check(entry.name);
+    for (std::size_t index = 0; entry.is_model; ++index) {
+      const std::string data_name = data_file_name(entry.name, index);
+      if (index >= entry.data_count && !is_present(path_ / data_name)) break;
+      check(data_name);
+    }
+  }
+}
+
+void OutputFolder::publish() {
+  close_staged();
+  for (const Entry& entry : entries_) {
+    const fs::path staged = path_ / prefixed(kNew, entry.name);
+    if (entry.data_count != 0) {
+      move_over(staged, path_ / prefixed(kCommit, entry.name));
+      finish_commit(entry.name);
+    } else {
+      move_over(staged, path_ / entry.name);
+      if (entry.is_model) remove_data_files(entry.name);
+    }
+    std::ranges::for_each(entry.staged, discard);
+  }
+  entries_.clear();
+}
+
+OutputFolder::Entry& OutputFolder::start_entry(const std::string& name) {
+  const auto earlier = std::ranges::find(entries_, name, &Entry::name);
+  if (earlier == entries_.end()) return entries_.emplace_back(Entry{.name = name});
+  std::ranges::for_each(earlier->staged, discard);
+  return *earlier = Entry{.name = name};
+}
+
+OutputFile* OutputFolder::stage(Entry& entry, std::string_view prefix, const std::string& name, std::uint64_t size) {
+  // Found only when publishing, this would leave some of the output in place and some not.
+  if (std::error_code ignored; fs::is_directory(fs::symlink_status(path_ / name, ignored))) {
+    fail_io(path_ / name, "replace", EISDIR);
+  }
+  const fs::path& staged = entry.staged.emplace_back(path_ / prefixed(prefix, name));
+  return entry.files.emplace_back(std::make_unique<OutputFile>(staged, size, path_ / name)).get();
+}
+
+void OutputFolder::finish_commit(const std::string& name) const {
+  if (const fs::path bridge = path_ / prefixed(kBridge, name); is_present(bridge)) move_over(bridge, path_ / name);
+
+  std::vector<fs::path> staged_data;
+  for (std::size_t index = 0; is_present(path_ / bridge_location(data_file_name(name, index))); ++index) {
+    staged_data.push_back(path_ / bridge_location(data_file_name(name, index)));
+  }
+  if (!staged_data.empty()) remove_data_files(name);
+  for (std::size_t index = 0; index < staged_data.size(); ++index) {
+    const fs::path data = path_ / data_file_name(name, index);
+    std::error_code error;
+    fs::create_hard_link(staged_data[index], data, error);
+    // FAT has no hard links: there the model cannot be loaded until the next step.
+    if (error) move_over(staged_data[index], data);
+  }
+  move_over(path_ / prefixed(kCommit, name), path_ / name);
+  std::ranges::for_each(staged_data, discard);
+}
+
+// From the last to the first, so that a kill leaves no gap to hide the rest from the next run.
+void OutputFolder::remove_data_files(const std::string& name) const {
+  std::size_t end = 0;
+  while (is_present(path_ / data_file_name(name, end))) ++end;
+  while (end > 0) discard(path_ / data_file_name(name, --end));
+}
+
+void OutputFolder::recover() const {
+  std::vector<std::string> leftovers;
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    if (std::string name = entry.path().filename(); name.starts_with(kTemporary)) leftovers.push_back(std::move(name));
+  }
+  for (const std::string& name : leftovers) {
+    if (name.starts_with(kCommit) && name.ends_with(".onnx")) finish_commit(name.substr(kCommit.size()));
+  }
+  for (const std::string& name : leftovers) discard(path_ / name);
+}
+
+}  // namespace onnxq
