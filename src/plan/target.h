@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "onnxq/onnxq.h"
+
+namespace onnxq {
+
+// What all the runtimes of a target load, and what they run fast. docs/modes.md gives the measurements.
+struct TargetTraits {
+  Target target;
+  std::string_view name;
+  std::string_view summary;
+  std::int64_t highest_ir_version;
+  std::int64_t highest_opset;
+  bool runs_in_wasm;     // Whether speed in WebAssembly matters.
+  bool block_operators;  // MatMulNBits of 4 bits, and MatMulBnb4. Without them, blocks are unpacked at load.
+  bool two_bit_matmul;   // MatMulNBits of 2 bits.
+  bool block_gather;     // GatherBlockQuantized on packed bytes with zero points.
+  bool loads_external_data;
+  bool only_q8;  // It looks for no other file.
+};
+
+std::span<const TargetTraits> all_targets();
+const TargetTraits& traits(Target target);
+bool offers(Target target, Mode mode);
+
+}  // namespace onnxq
