@@ -1,0 +1,121 @@
+# Each target sets up what it needs, under build/. CONTRIBUTING.md describes them.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+PYTEST_FLAGS ?=
+
+DEBIAN_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev \
+	libfmt-dev libxxhash-dev libgtest-dev libgmock-dev
+
+NEWEST := build/venv/newest
+ORACLE := build/venv/oracle
+LINT := build/venv/lint
+EXPORT := build/venv/export
+
+sources = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print | sort)
+CXX_FOLDERS := include src cli python tests bench
+CXX_FILES = $(call sources,$(CXX_FOLDERS),*.cc) $(call sources,$(CXX_FOLDERS),*.h)
+TIDY_FILES ?= $(call sources,src cli tests/unit,*.cc)
+TYPED_PYTHON = $(wildcard python/onnxq bench/*.py tools/*.py)
+
+# $(call configure,FOLDER,FLAGS) runs CMake if the folder is new or the flags have changed.
+configure = @[ "$$(cat $(1)/.flags 2>/dev/null)" = "$(2) $(CMAKE_FLAGS)" ] || { \
+	cmake -S . -B $(1) $$(command -v ninja >/dev/null && [ ! -f $(1)/CMakeCache.txt ] && echo -G Ninja) \
+	$(2) $(CMAKE_FLAGS) && echo "$(2) $(CMAKE_FLAGS)" >$(1)/.flags; }
+pytest = PYTHONPATH=tools $(1)/bin/python -m pytest -q -p no_skips --strict-markers $(PYTEST_FLAGS)
+
+# The parts share build folders, and each uses all the cores itself.
+.NOTPARALLEL:
+.PHONY: all configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy test-unit \
+	test-sanitize test-install test-e2e test-oracle bench bench-speed bench-quality bench-scale acceptance
+
+all: configure
+	cmake --build build -j $(JOBS) --target onnxq_cli
+
+install: all
+	cmake --install build --prefix "$(PREFIX)"
+
+clean:
+	rm -rf build
+
+demo: all $(NEWEST)/.ready
+	PYTHONPATH=bench $(NEWEST)/bin/python tools/demo.py
+
+# Set-up
+
+build/.packages: Makefile
+	@tools/system-packages.sh $(DEBIAN_PACKAGES)
+	@mkdir -p build && touch $@
+
+configure: build/.packages
+	$(call configure,build,-DONNXQ_BUILD_TESTS=ON)
+
+build/venv/%/.ready: requirements/%.txt
+	@tools/make-venv.sh $(@D) $<
+	@touch $@
+
+# Linters
+
+format: $(LINT)/.ready
+	@$(LINT)/bin/clang-format -i $(CXX_FILES)
+	$(LINT)/bin/ruff check --fix-only -q .
+	$(LINT)/bin/ruff format -q .
+
+lint: lint-format lint-ruff lint-mypy lint-tidy
+
+lint-format: $(LINT)/.ready
+	@echo clang-format && $(LINT)/bin/clang-format --dry-run --Werror $(CXX_FILES)
+
+lint-ruff: $(LINT)/.ready
+	$(LINT)/bin/ruff check .
+	$(LINT)/bin/ruff format --check .
+
+lint-mypy: $(LINT)/.ready $(NEWEST)/.ready
+	$(LINT)/bin/mypy --config-file mypy.ini --python-executable $(NEWEST)/bin/python $(TYPED_PYTHON)
+
+lint-tidy: configure $(LINT)/.ready
+	@echo clang-tidy && printf '%s\n' $(TIDY_FILES) | xargs -n 1 -P $(JOBS) $(LINT)/bin/clang-tidy -p build --quiet
+
+# Tests
+
+test: test-unit test-e2e test-oracle test-install test-sanitize lint
+
+test-unit: configure
+	cmake --build build -j $(JOBS) --target onnxq_tests
+	ctest --test-dir build --output-on-failure --no-tests=error
+
+test-sanitize: build/.packages
+	$(call configure,build/sanitize,-DONNXQ_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DONNXQ_SANITIZE=$(SANITIZERS))
+	cmake --build build/sanitize -j $(JOBS) --target onnxq_tests
+	ctest --test-dir build/sanitize --output-on-failure --no-tests=error
+test-sanitize: SANITIZERS := address,undefined,float-cast-overflow
+
+test-e2e: all $(NEWEST)/.ready
+	$(call pytest,$(NEWEST)) tests/e2e
+
+# The tests download models through the newest environment, so that the oracle's holds only the old script's packages.
+test-oracle: all $(ORACLE)/.ready $(NEWEST)/.ready
+	$(NEWEST)/bin/python bench/models.py minilm
+	$(call pytest,$(ORACLE)) tests/e2e
+
+test-install: all $(NEWEST)/.ready
+	rm -rf build/installed
+	cmake --install build --prefix build/installed/prefix >/dev/null
+	cmake -S tests/install -B build/installed -DCMAKE_PREFIX_PATH="$(CURDIR)/build/installed/prefix" >/dev/null
+	cmake --build build/installed
+	$(NEWEST)/bin/python tests/install/make_model.py build/installed/model.onnx
+	build/installed/consumer build/installed/model.onnx
+
+# Benchmarks and acceptance
+
+bench: bench-speed bench-quality
+
+bench-speed bench-quality: bench-%: all $(EXPORT)/.ready
+	PYTHONPATH=python $(EXPORT)/bin/python bench/$*.py
+
+bench-scale: all $(NEWEST)/.ready
+	$(NEWEST)/bin/python bench/scale.py
+
+acceptance: all $(EXPORT)/.ready
+	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py

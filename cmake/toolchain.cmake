@@ -1,0 +1,42 @@
+# How onnxq's own code is compiled.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
+  endif()
+  find_program(ONNXQ_CCACHE ccache)
+  if(ONNXQ_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    # With a base folder, all checkouts share their objects.
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${ONNXQ_CCACHE})
+  endif()
+endif()
+
+if(ONNXQ_SANITIZE)
+  add_compile_options(-fsanitize=${ONNXQ_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${ONNXQ_SANITIZE})
+endif()
+
+# Gives a target the headers under src/, the dependencies and the project's compiler options.
+function(onnxq_use_internals target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(${target} SYSTEM PRIVATE ${ONNXQ_DEPENDENCY_INCLUDES})
+  target_link_libraries(${target} PRIVATE ${ONNXQ_LINKED_LIBRARIES})
+  target_compile_definitions(${target} PRIVATE ONNXQ_VERSION="${PROJECT_VERSION}")
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  # A fused multiply-add rounds once, not twice, and would make the output depend on the processor.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wno-missing-field-initializers)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # GCC 12 reports overlapping copies inside std::string where there are none.
+    target_compile_options(${target} PRIVATE -Wno-restrict)
+  endif()
+  if(ONNXQ_WERROR)
+    target_compile_options(${target} PRIVATE -Werror)
+  endif()
+endfunction()

@@ -1,0 +1,7 @@
+# A project of its own, which knows onnxq only as an installed package.
+cmake_minimum_required(VERSION 3.24)
+project(consumer LANGUAGES CXX)
+
+find_package(onnxq 0.1 REQUIRED)
+add_executable(consumer consumer.cc)
+target_link_libraries(consumer PRIVATE onnxq::onnxq)
