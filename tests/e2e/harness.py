@@ -15,6 +15,14 @@ IS_ORACLE = onnxruntime.__version__ == "1.20.1"
 DEFAULT_MODES = ("fp16", "q8", "int8", "uint8", "q4", "q4f16", "bnb4")
 TWO_BIT_MODES = ("q2", "q2f16")
 
+# The relative L2 error allowed after at most three weights. Four levels cost about 0.35 for each Gaussian weight.
+TOLERANCE = {
+    "fp16": 0.01,
+    **dict.fromkeys(("q8", "int8", "uint8"), 0.05),
+    **dict.fromkeys(("q4", "q4f16", "bnb4"), 0.25),
+    **dict.fromkeys(TWO_BIT_MODES, 0.75),
+}
+
 
 # Running the binary
 
