@@ -1,0 +1,136 @@
+"""Loads a PyTorch checkpoint for export, and saves what Transformers.js needs to know about it."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from optimum.exporters.onnx import model_configs  # noqa: F401  (registers the architectures)
+from optimum.exporters.tasks import TasksManager
+from torch.nn.utils import parametrize
+
+from ..errors import Error
+from . import companions
+from .layout import is_text_generator
+from .log import first_line, warn
+from .source import Source
+
+# Types whose class serves several tasks, or none that optimum can tell.
+_TASK_OF_TYPE = {
+    "clip": "zero-shot-image-classification",
+    "musicgen": "text-to-audio",
+    "siglip": "zero-shot-image-classification",
+    "vision-encoder-decoder": "image-to-text",
+}
+_GENERATING_TASKS = ("automatic-speech-recognition", "text2text-generation")
+
+
+def choose_task(source: Source, requested: str | None) -> str:
+    """The exporter's task, with the key-value cache wherever the architecture has one."""
+    config = source.read_json("config.json")
+    model_type = str(config.get("model_type"))
+    try:
+        tasks = TasksManager.get_supported_tasks_for_model_type(model_type, "onnx", library_name="transformers")
+    except KeyError as error:
+        raise Error(
+            f'{source.name} has no ONNX files, and optimum-onnx cannot export its type, "{model_type}"',
+            "export it another way into the folder's onnx/, then convert that folder",
+        ) from error
+    task = TasksManager.map_from_synonym(requested) if requested else _infer_task(source, config, set(tasks))
+    if task not in tasks:
+        found = f'"{model_type}" cannot be exported for "{task}"' if task else "config.json does not tell the task"
+        names = sorted({name.removesuffix("-with-past") for name in tasks})
+        raise Error(f"{source.name}: {found}", f"pass --task with one of: {', '.join(names)}")
+    return f"{task}-with-past" if task != "feature-extraction" and f"{task}-with-past" in tasks else str(task)
+
+
+def _infer_task(source: Source, config: dict[str, Any], tasks: set[str]) -> str | None:
+    if "modules.json" in source.files:  # sentence-transformers, whatever head the checkpoint had before
+        return "feature-extraction"
+    architecture = str(next(iter(config.get("architectures") or []), ""))
+    if config["model_type"] in _TASK_OF_TYPE and not architecture.endswith("Classification"):
+        return _TASK_OF_TYPE[config["model_type"]]
+    if is_text_generator(config):
+        return "text-generation"
+    if architecture.endswith("ForConditionalGeneration") and tasks.intersection(_GENERATING_TASKS):
+        return next(task for task in _GENERATING_TASKS if task in tasks)
+    try:
+        return str(TasksManager.infer_task_from_model(getattr(transformers, architecture)))
+    except (AttributeError, KeyError, ValueError):
+        return None
+
+
+def _weight_files(source: Source) -> list[str]:
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        if name in source.files:
+            return [name]
+        if (index := f"{name}.index.json") in source.files:
+            return [index, *map(str, source.read_json(index).get("weight_map", {}).values())]
+    raise Error(
+        f"{source.name} has neither float ONNX files nor PyTorch weights",
+        "give a model with onnx/*.onnx, model.safetensors or pytorch_model.bin",
+    )
+
+
+def load_model(source: Source, task: str, trust_remote_code: bool) -> Any:
+    config = source.read_json("config.json")
+    if "auto_map" in config and not trust_remote_code:
+        if config["model_type"] not in transformers.CONFIG_MAPPING:
+            raise Error(
+                f"{source.name} needs its own Python code to load",
+                "read that code, and pass --trust-remote-code to run it",
+            )
+        warn(f"{source.name} has its own Python code; using transformers' instead (see --trust-remote-code)")
+    code = [name for name in source.files if name.endswith(".py") and trust_remote_code]
+    folder = source.fetch({*_weight_files(source), *code, *(companions.FILES & source.files)})
+    model_class = TasksManager.get_model_class_for_task(
+        task.removesuffix("-with-past"), "pt", model_type=config["model_type"], library="transformers"
+    )
+    try:
+        # Eager attention traces to plain operators, with no branch that depends on the sample's mask.
+        model, info = model_class.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            trust_remote_code=trust_remote_code,
+            output_loading_info=True,
+        )
+    except Exception as error:  # transformers, safetensors and pickle each have their own
+        raise Error(
+            f"{source.name}: cannot load the checkpoint: {first_line(error)}",
+            "check that its files are complete (`git lfs pull` in a clone), and that --task suits it",
+        ) from error
+    # An encoder's pooler is absent from many checkpoints, and no exported output reads it.
+    if missing := [name for name in info["missing_keys"] if "pooler" not in name.split(".")]:
+        raise Error(
+            f'{source.name} lacks {len(missing)} weights that "{task}" needs, such as {missing[0]}',
+            "they would be random; pass the --task that the model was trained for",
+        )
+    # Weight normalisation would otherwise be computed in the graph, hiding the weight from the quantizer.
+    for module in list(model.modules()):
+        for name in list(getattr(module, "parametrizations", ())):
+            parametrize.remove_parametrizations(module, name)
+    return model.eval()
+
+
+def save_companions(source: Source, model: Any, folder: Path, trust_remote_code: bool) -> None:
+    """Spells out the settings that Python has defaults for, and JavaScript has not."""
+    companions.write_json(folder / "config.json", json.loads(model.config.to_json_string()))
+    if model.can_generate() and "generation_config.json" not in source.files:
+        companions.write_json(folder / "generation_config.json", json.loads(model.generation_config.to_json_string()))
+    if not companions.TOKENIZER_FILES & source.files:
+        return
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source.root, trust_remote_code=trust_remote_code)
+        # Transformers.js looks for the chat template in tokenizer_config.json.
+        tokenizer.save_pretrained(folder, save_jinja_files=False)
+    except Exception as error:
+        warn(f"cannot load the tokenizer, so its files are copied as they are: {first_line(error)}")
+    if "tokenizer.json" in source.files:
+        shutil.copyfile(source.path("tokenizer.json"), folder / "tokenizer.json")
+    elif not (folder / "tokenizer.json").exists():
+        warn("transformers cannot write a tokenizer.json for this model; Transformers.js needs one to tokenize")

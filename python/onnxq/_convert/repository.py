@@ -1,0 +1,77 @@
+"""Builds the float repository in a temporary folder, and moves it into place."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from ..errors import Error
+from . import companions, layout, sharing, storage
+from .log import say
+from .source import Source
+
+
+def check_destination(output: Path) -> None:
+    """Refuses a folder that holds a model: new files among its variants would mix two models."""
+    if output.exists() and not output.is_dir():
+        raise Error(f"{output} is a file", "give a folder after -o")
+    for name in ("onnx", *sorted(companions.FILES)):
+        if (output / name).exists() or (output / name).is_symlink():
+            raise Error(
+                f"{output} already holds a model ({name} is there)",
+                "choose another folder or delete this one; to add modes to it, use `onnxq quantize`",
+            )
+
+
+@contextlib.contextmanager
+def staging(output: Path) -> Iterator[Path]:
+    """A temporary folder on the file system of `output`, which may not exist yet."""
+    nearest = next(folder for folder in (output, *output.absolute().parents) if folder.exists())
+    with tempfile.TemporaryDirectory(prefix=".onnxq-convert-", dir=nearest) as folder:
+        yield Path(folder)
+
+
+def build(
+    source: Source,
+    folder: Path,
+    wanted: Collection[str],
+    *,
+    force_export: bool = False,
+    task: str | None = None,
+    trust_remote_code: bool = False,
+) -> None:
+    """Fills the empty `folder`. `wanted` names optional parts to include."""
+    text_generator = layout.is_text_generator(source.read_json("config.json"))
+    companions.copy(source, folder)
+    files = {} if force_export or task else layout.float_models(source.files)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        exported = not files
+        if exported:
+            from .export import export  # imports torch, which a repository with ONNX files does without
+
+            files = export(source, folder, Path(scratch), wanted, task, trust_remote_code)
+            source = Source.folder(Path(scratch))
+            text_generator = text_generator or (layout.MODEL in files and layout.CACHED in files)
+
+        (folder / "onnx").mkdir()
+        counts = {}
+        for name, inputs in layout.plan(files, wanted, text_generator).items():
+            say(f"writing onnx/{name}.onnx")
+            models = [storage.load(source, files[part]) for part in inputs]
+            for model in models if exported else ():
+                sharing.tie_output_head(model.graph)
+            model = sharing.merge_decoders(*models) if len(models) == 2 else models[0]
+            models.clear()  # frees the two halves before the whole is serialized
+            counts[f"{name}.onnx"] = storage.save(model, folder / "onnx" / f"{name}.onnx")
+    companions.record_data_files(folder, counts)
+    companions.join_merges(folder)
+
+
+def publish(folder: Path, output: Path) -> None:
+    """Moves config.json last: clients read it first, so they see all of the repository or none."""
+    check_destination(output)
+    output.mkdir(parents=True, exist_ok=True)
+    for entry in sorted(folder.iterdir(), key=lambda entry: entry.name == "config.json"):
+        entry.rename(output / entry.name)
