@@ -17,4 +17,11 @@ namespace onnxq {
   throw Error(Error::Kind::kUsage, message, std::move(hint));
 }
 
+// Stages say what is wrong with their input; the caller that knows its file adds the name. Other kinds pass as they
+// are.
+[[noreturn]] inline void rethrow_about(const std::filesystem::path& file, const Error& error) {
+  if (error.kind() != Error::Kind::kInput) throw error;
+  fail_input(formatted("{}: {}", printable_path(file), error.what()), error.hint());
+}
+
 }  // namespace onnxq
