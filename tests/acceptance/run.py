@@ -16,6 +16,7 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 import sample_configs
+import transformers
 from compare import compare
 from families import FAMILIES, draw_picture, torch_arrays
 
@@ -74,6 +75,7 @@ def find_checkpoint(family):
     folder = CACHE / f"{family.name}-stand-in"
     if not folder.exists():
         partial = folder.with_suffix(".partial")
+        transformers.logging.set_verbosity_error()  # it would list every random weight
         family.stand_in(partial)
         partial.rename(folder)
     return str(folder), f"stand-in: {family.stand_in.__doc__}"

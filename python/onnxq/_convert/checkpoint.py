@@ -64,7 +64,7 @@ def _infer_task(source: Source, config: dict[str, Any], tasks: set[str]) -> str 
         return None
 
 
-def _weight_files(source: Source) -> list[str]:
+def weight_files(source: Source) -> list[str]:
     for name in ("model.safetensors", "pytorch_model.bin"):
         if name in source.files:
             return [name]
@@ -76,7 +76,7 @@ def _weight_files(source: Source) -> list[str]:
     )
 
 
-def load_model(source: Source, task: str, trust_remote_code: bool) -> Any:
+def load_model(source: Source, weights: list[str], task: str, trust_remote_code: bool) -> Any:
     config = source.read_json("config.json")
     if "auto_map" in config and not trust_remote_code:
         if config["model_type"] not in transformers.CONFIG_MAPPING:
@@ -86,7 +86,7 @@ def load_model(source: Source, task: str, trust_remote_code: bool) -> Any:
             )
         warn(f"{source.name} has its own Python code; using transformers' instead (see --trust-remote-code)")
     code = [name for name in source.files if name.endswith(".py") and trust_remote_code]
-    folder = source.fetch({*_weight_files(source), *code, *(companions.FILES & source.files)})
+    folder = source.fetch({*weights, *code, *(companions.FILES & source.files)})
     model_class = TasksManager.get_model_class_for_task(
         task.removesuffix("-with-past"), "pt", model_type=config["model_type"], library="transformers"
     )

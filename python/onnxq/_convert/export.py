@@ -37,9 +37,10 @@ def export(
     """Writes the companion files to `folder` and the models to `scratch`. Returns each part's file in `scratch`."""
     with _quiet(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
+        weights = checkpoint.weight_files(source)
         task = checkpoint.choose_task(source, task)
         say(f"loading {source.name} for {task.removesuffix('-with-past')}")
-        model = checkpoint.load_model(source, task, trust_remote_code)
+        model = checkpoint.load_model(source, weights, task, trust_remote_code)
         checkpoint.save_companions(source, model, folder, trust_remote_code)
 
         files: dict[int, str] = {}

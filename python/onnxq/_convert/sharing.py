@@ -88,7 +88,8 @@ def _hoist_weights(branches: list[onnx.GraphProto], outer: onnx.GraphProto) -> N
         taken.update(tensor.name for tensor in branch.initializer if not _is_weight(tensor))
         for node in nodes(branch.node):
             taken.update(node.output)
-            taken.update(value.name for graph in subgraphs(node) for value in (*graph.input, *graph.initializer))
+            for graph in subgraphs(node):
+                taken.update([value.name for value in graph.input], [tensor.name for tensor in graph.initializer])
 
     by_content: dict[tuple[int, tuple[int, ...], bytes], str] = {}
     for branch in branches:
