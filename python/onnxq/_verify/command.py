@@ -1,0 +1,93 @@
+"""The ``onnxq verify`` command."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import sys
+from pathlib import Path
+
+from ..errors import Error
+from . import DEFAULT_SAMPLES, build_report, check_options
+from .table import printable, render
+
+_BAD_INPUT, _WRONG_USAGE, _GATE_FAILED = 1, 2, 3
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="onnxq verify",
+        description="Run a float model and its quantized variants in ONNX Runtime, and compare them.",
+        epilog="Exit status: 0 passed, 1 bad input, 2 wrong usage, 3 a variant missed a limit or did not run.",
+    )
+    add = parser.add_argument
+    add("model", metavar="FLOAT", type=Path, help="a model, a folder of models or a Transformers.js repository")
+    add(
+        "quantized",
+        metavar="QUANTIZED",
+        type=Path,
+        nargs="*",
+        default=[],
+        help="files or folders (default: beside FLOAT)",
+    )
+    add("--data", metavar="PATH", type=Path, help="text, images, audio or .npz inputs: a file or a folder")
+    add("--html", metavar="FILE", type=Path, help="also write the report as one self-contained page")
+    add("--json", action="store_true", help="print the report as JSON")
+    add("--max-kl", metavar="X", type=float, help="fail if the KL divergence of a variant's logits is above X")
+    add("--min-cosine", metavar="X", type=float, help="fail if the cosine of a variant's embeddings is below X")
+    add("--samples", metavar="N", type=int, default=DEFAULT_SAMPLES, help="use at most N inputs (default: %(default)s)")
+    add("--no-layers", action="store_true", help="skip the search for the layers that cause the error")
+    add("--threads", metavar="N", type=int, default=0, help="threads for ONNX Runtime (default: all cores)")
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    """Runs the command on the arguments after its verb, and returns the exit status."""
+    try:
+        options = _parser().parse_intermixed_args(argv)
+        check_options(options.max_kl, options.min_cosine, options.samples, options.threads)
+    except SystemExit as stop:
+        return _WRONG_USAGE if stop.code else 0
+    except Error as error:
+        _complain(error)
+        return _WRONG_USAGE
+
+    try:
+        report = build_report(
+            options.model,
+            options.quantized,
+            data=options.data,
+            html=options.html,
+            max_kl=options.max_kl,
+            min_cosine=options.min_cosine,
+            samples=options.samples,
+            layers=not options.no_layers,
+            threads=options.threads,
+            progress=_show_progress,
+        )
+    except Error as error:
+        _complain(error)
+        return _BAD_INPUT
+    except OSError as error:
+        _complain(Error(str(error)))
+        return _BAD_INPUT
+    finally:
+        _show_progress("")
+
+    text = json.dumps(dataclasses.asdict(report), indent=2, allow_nan=False) if options.json else render(report)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    return 0 if report.passed else _GATE_FAILED
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{printable(text)[:79]}", end="", file=sys.stderr, flush=True)
+
+
+def _complain(error: Error) -> None:
+    _show_progress("")
+    print(f"error: {printable(error.message)}", file=sys.stderr)
+    if error.hint:
+        print(f"hint:  {printable(error.hint)}", file=sys.stderr)

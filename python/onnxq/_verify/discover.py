@@ -1,0 +1,100 @@
+"""Finds the float models that a path means, and pairs each with its variants."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import Error
+
+_SAME_AS_SUFFIX = ("int8", "uint8", "q4", "q4f16", "bnb4", "q2", "q2f16", "q1", "q1f16")
+DTYPE_OF_SUFFIX = {"_fp16": "fp16", "_quantized": "q8"} | {f"_{dtype}": dtype for dtype in _SAME_AS_SUFFIX}
+
+
+@dataclass(frozen=True)
+class VariantFile:
+    path: Path
+    dtype: str | None
+    label: str  # unique within a sub-model, and equal for the files that make up one variant of a chain
+
+
+@dataclass(frozen=True)
+class SubModel:
+    path: Path
+    variants: list[VariantFile]
+
+
+def dtype_of(path: Path) -> str | None:
+    return next((dtype for suffix, dtype in DTYPE_OF_SUFFIX.items() if path.stem.endswith(suffix)), None)
+
+
+def float_models_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.onnx") if path.is_file() and dtype_of(path) is None)
+
+
+def find_models(model: Path, quantized: Sequence[Path]) -> tuple[list[SubModel], list[str]]:
+    """Returns the sub-models that have variants, and a note about those that have none."""
+    for path in (model, *quantized):
+        if not path.exists():
+            raise Error(f"{path}: no such file or folder", "give an .onnx file, or a folder that holds some")
+    floats = [model] if model.is_file() else float_models_in(_model_folder(model))
+    floats = [path for path in floats if path == model or not any(path.samefile(named) for named in quantized)]
+    if not floats:
+        raise Error(
+            f"{model}: no float model here or in its onnx folder",
+            "verify needs the original beside its variants: model.onnx for model_quantized.onnx",
+        )
+
+    found: dict[Path, list[Path]] = {path: [] for path in floats}
+    for place in quantized or [floats[0].parent]:
+        if place.is_file():
+            found[_owner(place, floats)].append(place)
+            continue
+        matches = [(path, variant) for path in floats for variant in _variants_in(_model_folder(place), path)]
+        if not matches:
+            raise Error(
+                f"{place}: no variant of {', '.join(path.name for path in floats)}, "
+                f"such as {floats[0].stem}_quantized.onnx",
+                "run onnxq quantize first, or name the quantized files after the float model",
+            )
+        for path, variant in matches:
+            found[path].append(variant)
+
+    alone = [path.name for path, variants in found.items() if not variants]
+    notes = [f"Not verified, for lack of variants: {', '.join(alone)}."] if alone else []
+    return [SubModel(path, _labelled(variants)) for path, variants in found.items() if variants], notes
+
+
+def _model_folder(folder: Path) -> Path:
+    return folder / "onnx" if any((folder / "onnx").glob("*.onnx")) else folder
+
+
+def _variants_in(folder: Path, model: Path) -> list[Path]:
+    candidates = (folder / f"{model.stem}{suffix}.onnx" for suffix in DTYPE_OF_SUFFIX)
+    return [path for path in candidates if path.is_file()]
+
+
+def _owner(variant: Path, floats: list[Path]) -> Path:
+    owners = floats if len(floats) == 1 else [path for path in floats if variant.stem.startswith(path.stem)]
+    if not owners:
+        raise Error(
+            f"{variant}: its name starts with none of {', '.join(path.stem for path in floats)}",
+            "give its float model as a file rather than a folder",
+        )
+    return max(owners, key=lambda path: len(path.stem))
+
+
+def _labelled(paths: list[Path]) -> list[VariantFile]:
+    paths = list({path.absolute(): path for path in paths}.values())
+
+    def labels(path: Path) -> list[str]:
+        short, folder = dtype_of(path) or path.stem, path.absolute().parent
+        return [short, f"{(folder.parent if folder.name == 'onnx' else folder).name}/{short}", str(path)]
+
+    uses = Counter(label for path in paths for label in set(labels(path)))
+    return [
+        VariantFile(path, dtype_of(path), next((label for label in labels(path) if uses[label] == 1), str(path)))
+        for path in paths
+    ]

@@ -1,0 +1,145 @@
+"""Finds the layers that cause a variant's error, in two experiments.
+
+First the variant runs with the output of every layer replaced by the float model's. Each layer then starts from
+exact values, and what it gets wrong is its own: nothing is inherited from earlier layers, and a scale that was
+moved from a norm into the next weight cancels before it is measured.
+
+A large error may be harmless and a small one ruinous. So, second, the float model runs once for each layer with
+only that layer's error added, and the change at the model's output is the layer's effect.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto
+
+from . import metrics
+from .graph import WeightReader, weight_readers
+from .report import Layer
+from .runtime import Array, RunError, Session, Tensors
+from .taps import add_taps
+
+# What the second experiment may spend on one variant and branch: a few seconds. It is counted in multiply-adds
+# rather than time so that the result is the same on every machine.
+_WORK_BUDGET = 2e11
+_FEWEST_RUNS, _MOST_RUNS = 4, 256
+_EXACT = 1e-6  # a relative error below this is rounding in the runtime, not quantization
+_RUINED = 1e3  # stands for an error or effect that is NaN, infinite or stops the model
+
+
+@dataclass
+class _Pass:
+    """One run of the float model, with the results of the layers that no earlier pass reached."""
+
+    feed: Tensors
+    outputs: Tensors
+    values: dict[WeightReader, Array]
+    new: list[WeightReader]
+
+
+@dataclass
+class _Finding:
+    layer: WeightReader
+    error: float
+    effect: float | None = None
+
+
+class LayerProbe:
+    """Holds the float model with taps. ``model`` is edited; ``feeds`` are tried until all layers have run."""
+
+    def __init__(
+        self, path: Path, model: ModelProto, kinds: dict[str, str], feeds: Iterable[Tensors], threads: int
+    ) -> None:
+        self._kinds, self._threads = kinds, threads
+        self._passes: list[_Pass] = []
+        self._taps = add_taps(model, weight_readers(model), replace=False)
+        if not self._taps:
+            return
+        self._session = Session(path, threads, model)
+        self._unchanged = {tap.input: np.zeros((), np.float32) for tap in self._taps.values()}
+        unseen = dict.fromkeys(self._taps)
+        for feed in feeds:
+            outputs = self._session(feed | self._unchanged)
+            values = {layer: outputs[tap.output] for layer, tap in self._taps.items()}
+            if new := [layer for layer in unseen if values[layer].size]:
+                self._passes.append(_Pass(feed, {name: outputs[name] for name in kinds}, values, new))
+                unseen = {layer: None for layer in unseen if not values[layer].size}
+            if not unseen:
+                break
+
+    def whole_effects(self, variant: Session) -> list[float]:
+        """The effect of all of a variant's layers together, for each pass; ``explain`` needs it."""
+        return [self._effect(one, variant, one.feed) for one in self._passes]
+
+    def explain(self, path: Path, model: ModelProto, whole_effects: list[float]) -> list[Layer]:
+        """Measures the layers of the variant ``model``, which is edited."""
+        taps = add_taps(model, list(self._taps), replace=True)
+        if not taps:
+            return []
+        session = Session(path, self._threads, model)
+        findings: list[_Finding] = []
+        total = 0.0
+        for one, whole in zip(self._passes, whole_effects, strict=True):
+            given = {tap.input: one.values[layer] for layer, tap in taps.items()}
+            own = session(one.feed | given, [tap.output for tap in taps.values()])
+            results = {layer: own[taps[layer].output] for layer in one.new if layer in taps}
+            found = [_Finding(layer, _own_error(one.values[layer], value)) for layer, value in results.items()]
+            for finding in _worth_measuring(found, one):
+                layer = finding.layer
+                if finding.error >= _RUINED:
+                    finding.effect = _RUINED
+                    continue
+                change = {self._taps[layer].input: results[layer] - one.values[layer]}
+                finding.effect = self._effect(one, self._session, one.feed | self._unchanged | change)
+            measured = sum(finding.effect or 0 for finding in found)
+            complete = all(finding.effect is not None or finding.error < _EXACT for finding in found)
+            total += measured if complete else max(measured, whole)
+            findings += found
+        return _merged(findings, total)
+
+    def _effect(self, one: _Pass, session: Session, feed: Tensors) -> float:
+        try:
+            return metrics.loss(self._kinds, one.outputs, session(feed, list(self._kinds)))
+        except (RunError, metrics.MismatchError):
+            return _RUINED
+
+
+def _own_error(expected: Array, actual: Array) -> float:
+    if expected.shape != actual.shape or not np.isfinite(actual).all():
+        return _RUINED
+    return min(metrics.relative_error(expected, actual), _RUINED)
+
+
+def _worth_measuring(findings: list[_Finding], one: _Pass) -> list[_Finding]:
+    """As many layers as the budget allows: the last, whose error nothing dampens, then by their own error."""
+    work = 1.0
+    for layer, value in one.values.items():
+        if value.size and layer.op != "Gather":
+            channels = value.shape[1] if layer.op.startswith("Conv") else value.shape[-1] if value.ndim else 1
+            # Reading a weight from memory costs about as much as multiplying eight rows by it.
+            work += math.prod(layer.weight_shape) * max(value.size / channels, 8)
+    runs = min(max(int(_WORK_BUDGET / work), _FEWEST_RUNS), _MOST_RUNS)
+    inexact = [finding for finding in findings if finding.error >= _EXACT]
+    return (inexact[-1:] + sorted(inexact[:-1], key=lambda finding: -finding.error))[:runs]
+
+
+def _merged(findings: list[_Finding], total: float) -> list[Layer]:
+    """Joins the copies of a layer in the branches of a merged decoder."""
+    copies = defaultdict(list)
+    for finding in findings:
+        copies[finding.layer.name, finding.layer.op].append(finding)
+    layers = []
+    for group in copies.values():
+        first, *others = sorted(group, key=lambda finding: -finding.error)
+        alone = all(other.error < first.error / 4 for other in others)
+        effects = [finding.effect for finding in group if finding.effect is not None]
+        share = sum(effects) / total if effects and total > 0 else 0.0 if first.error < _EXACT else None
+        branch = "/".join(first.layer.scope) if alone else ""
+        layers.append(Layer(first.layer.name, first.layer.op, first.layer.weight, branch, first.error, share))
+    return layers

@@ -1,0 +1,138 @@
+"""A report as one HTML page that has no script and loads nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import Error
+from . import charts, table
+from .charts import escape
+from .report import Model, Report, Variant
+
+_LISTED_LAYERS = 5
+_STYLE = """
+:root { color-scheme: light dark; --ink: #1c2330; --soft: #5b6575; --line: #dde1e8; --paper: #fff; --tint: #f3f5f8;
+  --good: #17794a; --fair: #946200; --bad: #c0342b; --bar: #3f6fc4; }
+@media (prefers-color-scheme: dark) { :root { --ink: #e4e8ef; --soft: #9aa5b5; --line: #333b49; --paper: #14181f;
+  --tint: #1e242e; --good: #55c78d; --fair: #e0b04a; --bad: #f2796f; --bar: #6f9be8; } }
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 1100px;
+  margin: 0 auto; padding: 24px 20px 60px; overflow-wrap: anywhere; }
+h1 { font-size: 24px; margin: 0; } h2 { margin: 40px 0 0; padding-top: 20px; border-top: 2px solid var(--line); }
+h3 { font-size: 15px; margin: 22px 0 8px; } .soft, .legend { color: var(--soft); margin: 2px 0 12px; }
+pre { background: var(--tint); padding: 12px 14px; border-radius: 6px; white-space: pre-wrap; margin: 0; }
+.scroll { overflow-x: auto; } table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
+th, td { padding: 4px 10px; text-align: right; border-bottom: 1px solid var(--line); white-space: nowrap; }
+th { color: var(--soft); font-weight: 500; } th:first-child, td:first-child { text-align: left; }
+.names { font-size: 13px; } .names td:first-child { white-space: normal; } .chosen { background: var(--tint); }
+.pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); gap: 0 36px; }
+.good { color: var(--good); fill: var(--good); } .fair { color: var(--fair); fill: var(--fair); }
+.poor, .suspect, .failed { color: var(--bad); fill: var(--bad); } .bar { fill: var(--bar); }
+svg { width: 100%; font-size: 11px; overflow: visible; } .axis { fill: var(--soft); } .grid { stroke: var(--line); }
+.label { fill: var(--ink); font-size: 12px; } .lead { stroke: var(--soft); } .zone { fill: var(--good); opacity: .08; }
+.bytes { display: grid; grid-template-columns: fit-content(30%) 1fr auto; gap: 7px 12px; align-items: center; }
+.bytes b { font-weight: 400; text-align: right; } .stack { display: flex; height: 18px; }
+.legend { margin-top: 10px; font-size: 13px; } .legend span { margin-right: 16px; display: inline-block; }
+.legend i { display: inline-block; width: 10px; height: 10px; margin-right: 5px; }
+.f32 { background: #3f6fc4; } .f16 { background: #62b6cb; } .int { background: #e39a3b; } .rest { background: #98a1af; }
+summary { cursor: pointer; padding: 6px 0; }
+"""
+
+
+def check_destination(path: Path) -> None:
+    """Finds a wrong path before the models have run."""
+    if not path.absolute().parent.is_dir():
+        raise Error(f"{path}: its folder does not exist", "create the folder, or give --html another path")
+    if path.is_dir() or (path.exists() and path.suffix.lower() not in (".html", ".htm")):
+        raise Error(f"{path} exists and is not a page, so it is not replaced", "give --html a name that ends in .html")
+
+
+def write(report: Report, path: Path) -> None:
+    """The page appears whole or not at all."""
+    partial = path.with_name(f".onnxq-{os.getpid()}.html")
+    try:
+        partial.write_text(render(report), encoding="utf-8")
+        partial.replace(path)
+    except OSError as error:
+        raise Error(f"{path} cannot be written: {error.strerror}", "give --html another path") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def render(report: Report) -> str:
+    remarks = [
+        *(f'<li class="failed">Failed: {escape(failure)}</li>' for failure in report.failures),
+        *(f'<li class="suspect">{escape(text)}</li>' for text in table.suspects(report)),
+        *(f"<li>{escape(note)}</li>" for note in report.notes),
+    ]
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>onnxq verify: {escape(report.source)}</title><style>{_STYLE}</style></head><body>
+<h1>{escape(report.source)}</h1>
+<p class="soft">Variants against the float model, measured by onnxq on the CPU with {escape(report.runtime)}</p>
+<h3>Recommended for Transformers.js</h3><pre>{escape(table.dtype_line(report))}</pre>
+<ul>{"".join(remarks)}</ul>
+{"".join(f"<section>{_summary(model)}{_details(model)}</section>" for model in report.models)}
+{"".join(f"<section>{_summary(chain)}</section>" for chain in report.chains)}
+</body></html>
+"""
+
+
+def _summary(model: Model) -> str:
+    header, (rows,) = table.rows([model])
+    body = []
+    for variant, row in zip((model.reference, *model.variants), rows, strict=True):
+        chosen = ' class="chosen"' if variant.label == model.recommended else ""
+        body.append(f'<tr{chosen}>{_cells(row[:-1])}<td class="{variant.verdict}">{variant.verdict}</td></tr>')
+    return f'<h2>{escape(model.name)}</h2><p class="soft">On {escape(model.inputs)}</p>{_table(header, body)}'
+
+
+def _details(model: Model) -> str:
+    explained = [variant for variant in model.variants if variant.layers]
+    layers = "".join(
+        _layers(variant, expanded=variant is explained[0] or variant.verdict in ("suspect", "failed"))
+        for variant in explained
+    )
+    return (
+        f'<div class="pair"><div><h3>Size against error</h3>{charts.size_against_error(model)}</div>'
+        f"<div><h3>Where the bytes are</h3>{charts.bytes_by_type(model)}{_largest_tensors(model)}</div></div>"
+        + (f"<h3>Error by layer</h3>{layers}" if layers else "")
+    )
+
+
+def _layers(variant: Variant, expanded: bool) -> str:
+    worst = variant.worst_layers(_LISTED_LAYERS)
+    rows = [
+        f'<tr class="{"suspect" if layer.suspect else ""}" title="{escape(layer.weight)}">'
+        + _cells([table.layer_name(layer), "" if layer.share is None else f"{layer.share:.1%}", f"{layer.error:.1%}"])
+        + "</tr>"
+        for layer in worst
+    ]
+    measured = sum(layer.share is not None for layer in variant.layers)
+    return (
+        f"<details{' open' * expanded}><summary><b>{escape(variant.label)}</b>: most from "
+        f"{escape(table.layer_name(worst[0]))} (measured {measured} of {len(variant.layers)} layers)</summary>"
+        f'<div class="pair"><div>{charts.error_by_layer(variant)}</div>'
+        f'<div class="names">{_table(["layer", "share", "own error"], rows)}</div></div></details>'
+    )
+
+
+def _largest_tensors(model: Model) -> str:
+    rows = [
+        f"<tr>{_cells([tensor.name, variant.label, tensor.type, table.size_text(tensor.size)])}</tr>"
+        for variant in (model.reference, *model.variants)
+        for tensor in variant.storage.largest
+    ]
+    content = _table(["tensor", "variant", "type", "size"], rows)
+    return f'<details class="names"><summary>The largest tensors of each file</summary>{content}</details>'
+
+
+def _cells(texts: Iterable[str]) -> str:
+    return "".join(f"<td>{escape(text)}</td>" for text in texts)
+
+
+def _table(header: list[str], rows: list[str]) -> str:
+    titles = "".join(f"<th>{title}</th>" for title in header)
+    return f'<div class="scroll"><table><tr>{titles}</tr>{"".join(rows)}</table></div>'

@@ -1,0 +1,88 @@
+"""A model loaded in ONNX Runtime's CPU provider."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+from ..errors import Error
+
+Array = NDArray[Any]
+Tensors = dict[str, Array]
+
+VERSION: str = onnxruntime.__version__
+_ELEMENT_TYPES = {"float": "float32", "double": "float64", "string": "object"}
+
+
+class RunError(Error):
+    """ONNX Runtime refused to load or to run a model."""
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]  # None for a free dimension
+
+    def sized(self, *free: int) -> tuple[int, ...]:
+        """The shape with ``free[axis]`` for each free dimension; the last value serves for later axes."""
+        return tuple(free[min(axis, len(free) - 1)] if size is None else size for axis, size in enumerate(self.shape))
+
+
+class Session:
+    """Callable on a feed. ``edited`` replaces the graph at ``path``, and still finds its external data."""
+
+    def __init__(self, path: Path, threads: int = 0, edited: onnx.ModelProto | None = None) -> None:
+        self.path = path
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # failures arrive as exceptions
+        onnxruntime.set_seed(0)  # random operators then draw the same numbers in every variant
+        try:
+            source = str(path) if edited is None else _serialized(edited, path.parent, options)
+            start = time.perf_counter()
+            self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # the runtime's exceptions share no narrower base
+            hint = "check that it is a complete ONNX model, or try a newer onnxruntime"
+            raise RunError(f"{path} does not load in onnxruntime {VERSION}: {str(error).strip()}", hint) from error
+        self.load_seconds = time.perf_counter() - start
+        self.inputs = {value.name: self._input(value) for value in self._session.get_inputs()}
+        self.outputs: list[str] = [value.name for value in self._session.get_outputs()]
+
+    def __call__(self, feed: Tensors, outputs: Sequence[str] | None = None) -> Tensors:
+        """Runs the model. Inputs that it lacks are dropped, the rest take its types; returns its numeric outputs."""
+        names = self.outputs if outputs is None else list(outputs)
+        try:
+            typed = {name: np.asarray(feed[name], spec.dtype) for name, spec in self.inputs.items() if name in feed}
+            values = self._session.run(names, typed)
+        except Exception as error:
+            hint = "if the inputs do not suit the model, give your own in an .npz file with --data"
+            raise RunError(f"{self.path} does not run: {str(error).strip()}", hint) from error
+        named = zip(names, values, strict=True)
+        return {name: value for name, value in named if isinstance(value, np.ndarray) and value.dtype.kind in "fiub"}
+
+    def _input(self, value: Any) -> Input:
+        element = value.type.removeprefix("tensor(").removesuffix(")")
+        try:
+            dtype = np.dtype(_ELEMENT_TYPES.get(element, element))
+        except TypeError:
+            raise RunError(
+                f'{self.path}: input "{value.name}" has type {value.type}', "verify feeds plain tensors only"
+            ) from None
+        return Input(value.name, dtype, tuple(d if isinstance(d, int) and d >= 0 else None for d in value.shape or ()))
+
+
+def _serialized(model: onnx.ModelProto, folder: Path, options: Any) -> bytes:
+    if tuple(int(part) for part in VERSION.split(".")[:2]) >= (1, 21):
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder.absolute()))
+    else:
+        onnx.load_external_data_for_model(model, str(folder))
+    return bytes(model.SerializeToString())
