@@ -1,0 +1,316 @@
+#include "rewrite/half/ranges.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "encode/stored_values.h"
+
+namespace onnxq::half {
+namespace {
+
+// The largest activations of a transformer are up to a thousand times the estimate of a typical one.
+constexpr double kLargestTypical = 64;
+constexpr double kSmallestTypical = 0x1p-12;
+// Leaves room to add a few constants together.
+constexpr float kLargestConstant = 16384;
+constexpr double kUnbounded = 1e60;
+constexpr std::int64_t kWeightElements = 256;
+
+bool is_float(const Port& port) { return port.need != Need::kNotFloat; }
+
+bool is_epsilon(const Range& range) {
+  return range.is_measured && range.tensor->elements() == 1 && range.typical > 0 && range.typical < kSmallestTypical;
+}
+
+bool is_widened(const Flow& flow, const Port& port, const Range& range) {
+  if (!port.is_float32()) return false;
+  if (flow.types[port.value].element != ElementType::kHalf) return range.kind == Kind::kWidened;
+  return !range.is_constant && !flow.is_model_input[port.value];
+}
+
+// The number of products that each element of the result sums, where the second input is the weight; else 0.
+double summed_depth(const Node& node, const Tensor& weight) {
+  if (weight.rank() < 2 || weight.elements() == 0) return 0;
+  const auto dim = [&](std::size_t axis) { return static_cast<double>(weight.dims[axis]); };
+  if (node.is("MatMul")) return dim(weight.dims.size() - 2);
+  if (node.is("Gemm")) return dim(node.int_or("transB", 0) != 0 ? 1 : 0);
+  if (node.is("Conv")) return static_cast<double>(weight.elements()) / dim(0);
+  return 0;
+}
+
+// The float inputs of one step.
+struct Operands {
+  double largest = 0;
+  double largest_varying = 0;
+  double product = 1;
+  const Tensor* tensor = nullptr;
+  int count = 0;
+  int varying = 0;
+  int counts = 0;
+  bool all_measured = true;
+  bool any_statistic = false;
+  bool any_normalised = false;
+  bool any_epsilon = false;
+  bool any_widened = false;
+  bool any_raw = false;
+  bool any_misfit = false;
+};
+
+class Estimator {
+ public:
+  Estimator(const Flow& flow, RewriteContext& context) : flow_(flow), context_(context), ranges_(flow.types.size()) {}
+
+  std::vector<Range> estimate() {
+    for (std::size_t value = 0; value < ranges_.size(); ++value) {
+      if (flow_.constants[value]) ranges_[value] = of_constant(*flow_.constants[value]);
+      ranges_[value].is_raw = flow_.is_model_input[value];
+    }
+    for (int round = 0; round < analysis_rounds(flow_); ++round) {
+      for (const Step& step : flow_.steps) {
+        const Range result = of_result(step);
+        for (const Port& output : step.outputs) {
+          if (output.value != kAbsent) ranges_[output.value] = result;
+        }
+      }
+    }
+    return std::move(ranges_);
+  }
+
+ private:
+  Range of_constant(const Tensor& tensor) const {
+    Range range{.tensor = &tensor, .is_constant = true};
+    if (!is_float_or_half(tensor.type) || tensor.elements() == 0) return range;
+    const bool is_float32 = tensor.type == ElementType::kFloat;
+    if (!tensor.bytes) {
+      range.misfits = is_float32 && !(context_.settings.compat && script_half_scales(tensor));
+      return range;
+    }
+    const ValueFacts facts = context_.probe.facts(tensor);
+    const float largest = facts.extremes.largest_finite;
+    const bool loses_integers = facts.whole_numbers && largest > 2048;
+    range.is_measured = true;
+    range.typical = facts.extremes.has_infinity ? kUnbounded : facts.root_mean_square;
+    if (facts.has_mask_values || largest > kLargestConstant) range.typical = std::max<double>(range.typical, largest);
+    range.misfits = is_float32 && (!suits_half(largest) || largest > kLargestConstant || loses_integers ||
+                                   facts.extremes.has_infinity || facts.extremes.has_nan ||
+                                   context_.pinned.contains(tensor.bytes.get()));
+    return range;
+  }
+
+  Operands gather(const Step& step) const {
+    // Integers are followed too as far as they are only moved, to tell a weight's codes from positions.
+    const bool moves = step.role == Role::kMove && !step.outputs.empty();
+    const ElementType moved = moves ? flow_.types[step.outputs[0].value].element : ElementType::kUndefined;
+    Operands operands;
+    for (const Port& input : step.inputs) {
+      if (input.value == kAbsent || !(is_float(input) || (moves && flow_.types[input.value].element == moved)))
+        continue;
+      const Range& range = ranges_[input.value];
+      ++operands.count;
+      operands.largest = std::max(operands.largest, range.typical);
+      operands.product = std::min(operands.product * range.typical, kUnbounded);
+      operands.all_measured &= range.is_measured;
+      if (range.is_constant) {
+        if (operands.tensor == nullptr || (range.tensor && range.tensor->elements() > operands.tensor->elements())) {
+          operands.tensor = range.tensor;
+        }
+      } else {
+        ++operands.varying;
+        operands.largest_varying = std::max(operands.largest_varying, range.typical);
+      }
+      if (!input.is_float32()) continue;
+      operands.counts += range.kind == Kind::kCount ? 1 : 0;
+      operands.any_statistic |= range.kind == Kind::kStatistic;
+      operands.any_normalised |= range.kind == Kind::kNormalised;
+      operands.any_epsilon |= is_epsilon(range);
+      operands.any_widened |= is_widened(flow_, input, range);
+      operands.any_raw |= range.is_raw;
+      operands.any_misfit |= range.misfits;
+    }
+    return operands;
+  }
+
+  const Range& input(const Step& step, std::size_t index) const {
+    return ranges_[index < step.inputs.size() ? step.inputs[index].value : kAbsent];
+  }
+
+  Range of_result(const Step& step) const {
+    if (step.outputs.empty()) return {};
+    if (step.role == Role::kFill) return of_fill(*step.node);
+    if (step.role == Role::kCast) return of_cast(step);
+    const Operands operands = gather(step);
+    const bool is_weighted = applies_weight(step, ranges_);
+    Range range;
+    range.is_constant = operands.count > 0 && operands.varying == 0 && !is_weighted && step.role != Role::kState &&
+                        step.role != Role::kCounting && step.role != Role::kFloatOnly;
+    range.kind = kind_of(step, operands, is_weighted);
+    range.typical = std::min(typical_of(step, operands), kUnbounded);
+    range.is_raw = !is_weighted && step.role != Role::kNorm && (operands.any_raw || range.kind == Kind::kCount);
+    if (range.is_constant) {
+      range.tensor = operands.tensor;
+      range.is_measured = operands.all_measured && range.tensor != nullptr;
+      if (!operands.all_measured && step.role != Role::kMove) range.typical = 1;
+    }
+    const bool is_large = range.typical > kLargestTypical;
+    if (step.role == Role::kMove && !step.node->attribute("value")) {
+      range.misfits = range.is_constant ? operands.any_misfit : is_large || (operands.any_misfit && is_tiny(range));
+    } else {
+      range.misfits = is_large || is_tiny(range);
+    }
+    return range;
+  }
+
+  static bool is_tiny(const Range& range) { return range.typical > 0 && range.typical < kSmallestTypical; }
+
+  Range of_fill(const Node& node) const {
+    const Attribute* value = node.attribute("value");
+    if (value != nullptr && !value->tensors.empty()) return of_constant(*value->tensors.front());
+    return {.typical = 0, .is_constant = true};
+  }
+
+  Range of_cast(const Step& step) const {
+    const Range& source = input(step, 0);
+    const ElementType from = flow_.types[step.inputs.empty() ? kAbsent : step.inputs[0].value].element;
+    if (from == ElementType::kBool) return {.is_raw = true};
+    if (source.is_constant && (bit_width(from) <= 8 || from == ElementType::kBfloat16)) {
+      return {.tensor = source.tensor, .is_constant = true};
+    }
+    return {.kind = Kind::kCount, .is_raw = true};
+  }
+
+  Kind kind_of(const Step& step, const Operands& operands, bool is_weighted) const {
+    if (operands.any_widened) return Kind::kWidened;
+    const bool only_counts = operands.counts > 0 && operands.counts >= operands.varying;
+    const Kind counted = only_counts ? Kind::kCount : Kind::kPlain;
+    const Kind inherited = operands.any_statistic ? Kind::kStatistic : counted;
+    switch (step.role) {
+      case Role::kCounting:
+        return Kind::kCount;
+      case Role::kState:
+        return input(step, 0).is_constant || input(step, 0).kind == Kind::kCount ? Kind::kCount : inherited;
+      case Role::kReduction:
+      case Role::kPower:
+      case Role::kExponential:
+      case Role::kReciprocal:
+        return only_counts ? Kind::kCount : Kind::kStatistic;
+      case Role::kSum:
+      case Role::kClip:
+        return operands.any_epsilon && !only_counts ? Kind::kStatistic : inherited;
+      case Role::kMultiply:
+        if (only_counts) return Kind::kCount;
+        if (step.inputs.size() == 2 && step.inputs[0].value == step.inputs[1].value) return Kind::kStatistic;
+        if (operands.any_normalised && operands.varying == 1) return Kind::kNormalised;
+        return operands.any_statistic && operands.varying == 2 ? Kind::kNormalised : inherited;
+      case Role::kDivide:
+        return operands.any_statistic && operands.varying == 2 ? Kind::kNormalised : inherited;
+      case Role::kSquareRoot:
+        return operands.any_statistic ? Kind::kStatistic : Kind::kPlain;
+      case Role::kProduct:
+        return is_weighted ? Kind::kPlain : counted;
+      case Role::kMove:
+      case Role::kOther:
+      case Role::kRounding:
+      case Role::kLogarithm:
+        return inherited;
+      default:
+        return Kind::kPlain;
+    }
+  }
+
+  double typical_of(const Step& step, const Operands& operands) const {
+    if (operands.count == 0) return 1;
+    const double first = input(step, 0).typical;
+    const Range& second = input(step, 1);
+    switch (step.role) {
+      case Role::kProduct:
+        return typical_product(step, operands);
+      case Role::kAttention:
+        return std::min(first, kLargestTypical);
+      case Role::kClip:
+        return first;
+      case Role::kMultiply:
+        return operands.product;
+      case Role::kDivide:
+        return second.typical > 0 ? first / second.typical : first;
+      case Role::kPower:
+        return std::pow(first, exponent(second));
+      case Role::kSquareRoot:
+        return std::sqrt(first);
+      case Role::kReciprocal:
+        return first > 0 ? 1 / first : 1;
+      case Role::kReduction:
+        return step.node->is("ReduceSumSquare") ? first * first : first;
+      case Role::kNorm:
+        // The fused forms also give the sum that they normalise.
+        return step.outputs.size() > 3 ? operands.largest_varying : (second.is_measured ? second.typical : 1);
+      case Role::kRescale:
+      case Role::kRecurrent:
+      case Role::kExponential:
+      case Role::kLogarithm:
+      case Role::kSoftmax:
+      case Role::kBounded:
+      case Role::kPeriodic:
+      case Role::kCounting:
+        return 1;
+      case Role::kMove:
+        return std::max<double>(operands.largest, std::abs(step.node->float_or("value", 0)));
+      default:
+        return operands.largest;
+    }
+  }
+
+  static double exponent(const Range& range) {
+    if (!range.is_measured || range.tensor->elements() != 1 || !range.tensor->bytes) return 2;
+    const float value = read_floats(*range.tensor).front();
+    return std::isfinite(value) ? value : 2;
+  }
+
+  double typical_product(const Step& step, const Operands& operands) const {
+    const Range& weight = input(step, 1);
+    double typical = operands.varying > 1 ? input(step, 0).typical * weight.typical : operands.largest_varying;
+    if (weight.is_measured) {
+      const double depth = summed_depth(*step.node, *weight.tensor);
+      const bool is_direct = flow_.constants[step.inputs[1].value] != nullptr;
+      if (is_direct && depth > 0) typical = input(step, 0).typical * weight.typical * std::sqrt(depth);
+    }
+    typical *= std::abs(step.node->float_or("alpha", 1));
+    // Estimates drift over many layers, so only operands that are out of range themselves make a product tiny.
+    if (!operands.any_misfit) return std::max(typical, 1.0 / 16);
+    return operands.largest > kLargestConstant ? std::max(typical, operands.largest) : typical;
+  }
+
+  const Flow& flow_;
+  RewriteContext& context_;
+  std::vector<Range> ranges_;
+};
+
+}  // namespace
+
+std::vector<Range> estimate_ranges(const Flow& flow, RewriteContext& context) {
+  return Estimator(flow, context).estimate();
+}
+
+bool applies_weight(const Step& step, const std::vector<Range>& ranges) {
+  if (!is_product(step.role)) return false;
+  if (!step.node->is("MatMul") && !step.node->is("Einsum")) return true;
+  return std::ranges::any_of(step.inputs, [&](const Port& input) {
+    const Range& range = ranges[input.value];
+    return range.is_constant && range.tensor != nullptr && range.tensor->elements() >= kWeightElements;
+  });
+}
+
+bool continues_float32_work(const Flow& flow, const Step& step, const std::vector<Range>& ranges) {
+  const bool is_weighted = applies_weight(step, ranges);
+  const auto is_constant = [&](const Port& input) { return ranges[input.value].is_constant; };
+  const bool is_affine =
+      (step.role == Role::kMultiply || step.role == Role::kSum) && std::ranges::any_of(step.inputs, is_constant);
+  return std::ranges::any_of(step.inputs, [&](const Port& input) {
+    if (input.need != Need::kOfStep) return false;
+    const Range& range = ranges[input.value];
+    if (is_widened(flow, input, range)) return true;
+    if (range.kind == Kind::kNormalised) return is_affine;
+    return range.kind != Kind::kPlain && !is_weighted;
+  });
+}
+
+}  // namespace onnxq::half
