@@ -1,0 +1,182 @@
+#include "analyse/weights.h"
+
+#include <algorithm>
+#include <optional>
+#include <ranges>
+#include <unordered_set>
+
+namespace onnxq {
+namespace {
+
+constexpr std::int64_t kLeastWeightElements = 1024;
+// A shorter channel would spend more than an eighth of its bytes on its scale.
+constexpr std::int64_t kShortestChannel = 32;
+
+// The weight as some value shows it.
+struct View {
+  ValueId value = kAbsent;
+  ElementType type = ElementType::kFloat;
+  bool transposed = false;
+};
+
+// Empty unless the node only passes the whole weight on.
+std::optional<View> view_through(const Node& node, const Tensor& tensor, View view) {
+  view.value = node.output();
+  if (view.value == kAbsent) return std::nullopt;
+  if (node.is("Identity")) return view;
+  if (node.is("Cast")) {
+    view.type = static_cast<ElementType>(node.int_or("to", 0));
+    return is_float_or_half(view.type) ? std::optional(view) : std::nullopt;
+  }
+  if (!node.is("Transpose") || tensor.rank() != 2) return std::nullopt;
+  const Attribute* order = node.attribute("perm");
+  if (order == nullptr || order->ints != Dims{0, 1}) view.transposed = !view.transposed;
+  return view;
+}
+
+// As many rows as leave each a useful length.
+Channels trailing_channels(const Tensor& tensor) {
+  std::int64_t rows = 1;
+  for (const std::int64_t dim : tensor.dims) {
+    if (tensor.elements() / (rows * dim) < kShortestChannel) break;
+    rows *= dim;
+  }
+  return {rows, Axis::kRows};
+}
+
+// One channel for each step of the last axis, or for each place along all the others.
+Channels last_axis_channels(const Tensor& tensor, Axis axis) { return {tensor.elements() / tensor.dims.back(), axis}; }
+
+// For each value, the role that its contents end up in once they have been moved about: kExact if any reader needs
+// that, else the role with the most claim to be a weight's.
+std::vector<Role> find_fates(const Model& model, const Usage& usage) {
+  std::vector<const Node*> nodes;
+  for_each_node(model.graph, [&](const Node& node) { nodes.push_back(&node); });
+  std::vector<Role> fates(model.values.size(), Role::kShapeOnly);
+  const auto merge = [](Role a, Role b) {
+    return a == Role::kExact || b == Role::kExact ? Role::kExact : std::min(a, b);
+  };
+  for (const Node* node : std::views::reverse(nodes)) {
+    Role moved = Role::kShapeOnly;
+    for (const ValueId output : node->outputs) {
+      if (output != kAbsent)
+        moved = merge(moved, usage.is_output(output) ? merge(fates[output], Role::kTerm) : fates[output]);
+    }
+    for (std::size_t input = 0; input < node->inputs.size(); ++input) {
+      const Role role = role_of(*node, input);
+      const bool is_moved = role == Role::kMoved || role == Role::kLookup;
+      Role& fate = fates[node->inputs[input]];
+      fate = merge(fate, is_moved ? moved : std::max(role, Role::kLinear));
+    }
+  }
+  return fates;
+}
+
+class WeightFinder {
+ public:
+  WeightFinder(const Model& model, const Usage& usage) : usage_(usage), fates_(find_fates(model, usage)) {}
+
+  Weight describe(const Initializer& initializer) const {
+    Weight weight{.value = initializer.value, .tensor = initializer.tensor};
+    const Tensor& tensor = *weight.tensor;
+    std::vector<View> views = {{weight.value, tensor.type, false}};
+    for (std::size_t next = 0; next < views.size(); ++next) {
+      const View view = views[next];
+      if (usage_.is_output(view.value))
+        weight.readers.push_back({nullptr, 0, Role::kTerm, view.type, trailing_channels(tensor)});
+      for (const Use& use : usage_.readers(view.value)) {
+        if (const auto alias = use.input == 0 ? view_through(*use.node, tensor, view) : std::nullopt) {
+          views.push_back(*alias);
+          weight.aliases.push_back(alias->value);
+        } else if (const Reader reader = classify(use, tensor, view); reader.role != Role::kShapeOnly) {
+          weight.readers.push_back(reader);
+        }
+      }
+    }
+    weight.channels = weight.readers.empty() ? trailing_channels(tensor)
+                                             : std::ranges::min_element(weight.readers, {}, &Reader::role)->channels;
+    return weight;
+  }
+
+ private:
+  Role fate_of_outputs(const Node& node) const {
+    Role fate = Role::kTerm;
+    for (const ValueId output : node.outputs) {
+      if (output == kAbsent) continue;
+      if (fates_[output] == Role::kExact) return Role::kExact;
+      fate = std::min(fate, fates_[output]);
+    }
+    return fate;
+  }
+
+  Reader classify(const Use& use, const Tensor& tensor, const View& view) const {
+    const Node& node = *use.node;
+    Reader reader{&node, use.input, role_of(node, use.input), view.type, trailing_channels(tensor)};
+    const auto settle = [&](bool fits, Channels channels, Role otherwise) {
+      if (fits) reader.channels = channels;
+      if (!fits || node.input(0) == kAbsent) reader.role = otherwise;
+    };
+    switch (reader.role) {
+      case Role::kProduct:
+      case Role::kAttention: {
+        const bool by_rows = view.transposed != (node.is("Gemm") && node.int_or("transB", 0) != 0);
+        const Channels channels = last_axis_channels(tensor, by_rows ? Axis::kRows : Axis::kColumns);
+        if (tensor.rank() > 2) reader.channels = channels;
+        settle(tensor.rank() == 2 && node.output() != kAbsent, channels, Role::kLinear);
+        break;
+      }
+      case Role::kLookup: {
+        const std::int64_t axis = node.int_or("axis", 0);
+        const bool takes_rows = tensor.rank() >= 2 && (axis == 0 || axis == -tensor.rank());
+        settle(takes_rows && node.input(1) != kAbsent && node.output() != kAbsent,
+               {tensor.dims.front(), view.transposed ? Axis::kColumns : Axis::kRows}, fate_of_outputs(node));
+        break;
+      }
+      case Role::kConv:
+        settle(tensor.rank() >= 3 && node.output() != kAbsent, {tensor.dims.front(), Axis::kRows}, Role::kLinear);
+        break;
+      case Role::kLstm:
+        settle(tensor.rank() == 3, last_axis_channels(tensor, Axis::kRows), Role::kLinear);
+        break;
+      case Role::kMoved:
+        reader.role = fate_of_outputs(node);
+        break;
+      default:
+        break;
+    }
+    return reader;
+  }
+
+  const Usage& usage_;
+  std::vector<Role> fates_;
+};
+
+}  // namespace
+
+bool is_weight_sized(const Tensor& tensor) {
+  return is_float_or_half(tensor.type) && tensor.bytes && tensor.elements() >= kLeastWeightElements;
+}
+
+const Reader* Weight::reader(Role role) const {
+  const auto found = std::ranges::find_if(
+      readers, [&](const Reader& candidate) { return candidate.role == role && candidate.channels == channels; });
+  return found == readers.end() ? nullptr : &*found;
+}
+
+bool Weight::is_learned() const { return std::ranges::any_of(readers, onnxq::is_learned, &Reader::role); }
+
+std::vector<Weight> find_weights(const Model& model, const Usage& usage) {
+  const WeightFinder finder(model, usage);
+  std::unordered_set<ValueId> inputs;
+  for (const ValueInfo& input : model.graph.inputs) inputs.insert(input.value);
+
+  std::vector<Weight> weights;
+  for (const Initializer& initializer : model.graph.initializers) {
+    if (!is_weight_sized(*initializer.tensor)) continue;
+    weights.push_back(finder.describe(initializer));
+    weights.back().is_input = inputs.contains(initializer.value);
+  }
+  return weights;
+}
+
+}  // namespace onnxq
