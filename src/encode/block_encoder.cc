@@ -1,0 +1,115 @@
+#include <memory>
+
+#include "encode/encoder.h"
+#include "encode/encoder_cache.h"
+#include "kernels/blocks.h"
+
+namespace onnxq {
+namespace {
+
+constexpr int kCodes = 0;
+constexpr int kScales = 1;
+constexpr int kZeroPoints = 2;
+constexpr int kScriptScales = 3;
+
+class BlockEncoder final : public Encoder {
+ public:
+  BlockEncoder(const TensorPtr& source, const BlockSpec& spec)
+      : Encoder(source, spec.rows),
+        spec_(spec),
+        shape_(oriented(matrix(), spec.channels)),
+        format_{spec.bits, static_cast<std::size_t>(spec.block_size), spec.symmetric,
+                spec.rule == BlockSpec::Rule::kSearch, spec.scale_type == ElementType::kHalf} {
+    require(spec.bits == 2 || spec.bits == 4, "2 or 4 bits");
+    require(is_float_or_half(spec.scale_type), "scales of float32 or float16");
+    require_block_size(spec.block_size);
+    require_depth(spec.factors, shape_.columns);
+    require_depth(spec.importance, shape_.columns);
+  }
+
+  std::uint64_t channels() const { return shape_.rows; }
+  std::uint64_t blocks() const { return ceil_div(shape_.columns, format_.block_size); }
+  std::uint64_t codes_per_byte() const { return 8 / static_cast<std::uint64_t>(format_.bits); }
+  std::uint64_t block_bytes() const { return format_.block_size / codes_per_byte(); }
+  std::uint64_t zero_point_bytes() const { return ceil_div(blocks(), codes_per_byte()); }
+
+  // Zero points that share a byte stay in one tile.
+  Layout layout() const override {
+    const std::uint64_t depth = format_.block_size * (format_.symmetric ? 1 : codes_per_byte());
+    return {oriented({1, depth}, spec_.channels), spec_.channels == Axis::kRows};
+  }
+
+  bool suits(const Extremes& extremes) const override { return suits_result(extremes, spec_.scale_type); }
+
+  void encode(const Tile& tile, const Survey* /*survey*/, const Outputs& outputs, Scratch& scratch) const override {
+    const auto [channels, depth] = tile.by_channel(spec_.channels);
+    const Region region{channels, {depth.first / format_.block_size, ceil_div(depth.size, format_.block_size)}};
+    const std::uint64_t words = block_bytes() / sizeof(std::uint32_t);
+    const kernels::BlockOutput out{scratch.take<std::uint32_t>(region.size() * words),
+                                   scratch.take<float>(region.size()), scratch.take<std::uint8_t>(region.size())};
+    kernels::encode_blocks(tile.channels(spec_.channels, spec_.factors), format_, steps_of(spec_.importance, depth),
+                           out);
+
+    outputs.write(kCodes, blocks() * words, {channels, {region.columns.first * words, region.columns.size * words}},
+                  out.codes);
+    outputs.write_floats(kScales, blocks(), region, out.scales, spec_.scale_type, scratch);
+    outputs.write_floats(kScriptScales, blocks(), region, out.scales, ElementType::kHalf, scratch, kScriptHalf);
+    if (outputs.wants(kZeroPoints)) write_zero_points(region, out.zeros, outputs, scratch);
+  }
+
+ private:
+  // The spare bits of a channel's last byte hold the middle code.
+  void write_zero_points(const Region& region, std::span<const std::uint8_t> zeros, const Outputs& outputs,
+                         Scratch& scratch) const {
+    const std::uint64_t per_byte = codes_per_byte();
+    const std::uint64_t width = region.columns.size;
+    const Region bytes{region.rows, {region.columns.first / per_byte, ceil_div(width, per_byte)}};
+    const auto packed = scratch.take<std::uint8_t>(bytes.size());
+    const auto bits = static_cast<unsigned>(format_.bits);
+    auto next = packed.begin();
+    for (std::uint64_t channel = 0; channel < region.rows.size; ++channel) {
+      for (std::uint64_t first = 0; first < width; first += per_byte) {
+        unsigned byte = 0;
+        for (std::uint64_t block = first + per_byte; block-- > first;) {
+          byte = byte << bits | (block < width ? zeros[channel * width + block] : 1U << (bits - 1));
+        }
+        *next++ = static_cast<std::uint8_t>(byte);
+      }
+    }
+    outputs.write(kZeroPoints, zero_point_bytes(), bytes, packed);
+  }
+
+  BlockSpec spec_;
+  Shape shape_;  // [channels, depth]
+  kernels::BlockFormat format_;
+};
+
+BlockTensors make_tensors(const TensorPtr& source, const BlockSpec& spec) {
+  const auto encoder = std::make_shared<BlockEncoder>(source, spec);
+  const std::uint64_t channels = encoder->channels();
+  return {lazy_tensor(encoder, kCodes, ElementType::kUint8, {channels, encoder->blocks(), encoder->block_bytes()}),
+          lazy_tensor(encoder, kScales, spec.scale_type, {channels * encoder->blocks()}),
+          spec.symmetric
+              ? nullptr
+              : lazy_tensor(encoder, kZeroPoints, ElementType::kUint8, {channels * encoder->zero_point_bytes()})};
+}
+
+}  // namespace
+
+BlockTensors Encoders::blocks(const TensorPtr& source, const BlockSpec& spec) {
+  BlockSpec key = spec;
+  key.factors = cache_->shared(*source, spec.factors);
+  key.importance = cache_->shared(*source, spec.importance);
+  return cache_->get(*source, key, [&] { return make_tensors(source, key); });
+}
+
+TensorPtr script_half_scales(const Tensor& scales) {
+  const bool from_blocks = dynamic_cast<const BlockEncoder*>(scales.encoder.get()) != nullptr;
+  if (!from_blocks || scales.part != kScales || scales.type != ElementType::kFloat) return nullptr;
+  auto halves = std::make_shared<Tensor>(scales);
+  halves->type = ElementType::kHalf;
+  halves->part = kScriptScales;
+  return halves;
+}
+
+}  // namespace onnxq

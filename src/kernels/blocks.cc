@@ -1,0 +1,247 @@
+// A block's grid is the multiples of its scale, and its zero point only says where the grid ends. The search therefore
+// has one dimension. It tries a few scales around the one that spans the block, each with the zero point that centres
+// the grid. For the codes q that one gives, least squares gives the best scale, sum(q x) / sum(q q), and the error that
+// remains, sum(x x) - sum(q x)^2 / sum(q q). The winner replaces plain rounding only if it is still better once its
+// scale is rounded for storage.
+#include "kernels/blocks.h"
+
+#include <limits>
+
+#include "kernels/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/blocks.cc"
+#include <hwy/foreach_target.h>
+
+#include "kernels/panel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxq::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr float kLargest = std::numeric_limits<float>::max();
+
+// The scales that a search tries, as the number of steps that span the block. A symmetric grid spans from zero to the
+// extreme, which its longer side faces if the number is positive.
+using Schedule = std::array<float, 8>;
+constexpr Schedule kFourBits{14.1F, 14.4F, 14.7F, 15.0F, 15.3F, 15.6F, 15.9F, 16.3F};
+constexpr Schedule kFourBitsSymmetric{7.0F, 7.3F, 7.6F, 7.85F, 8.1F, 8.35F, 8.6F, 8.9F};
+constexpr Schedule kTwoBits{2.7F, 3.0F, 3.3F, 3.6F, 3.9F, 4.2F, 4.6F, 5.1F};
+constexpr Schedule kTwoBitsSymmetric{1.7F, 2.0F, 2.3F, 2.6F, 3.0F, -1.6F, -2.1F, -2.6F};
+
+struct Grid {
+  Floats scale;
+  Floats zero;
+};
+
+// Includes zero.
+struct Range {
+  Floats low;
+  Floats high;
+};
+
+HWY_INLINE float top_code(const BlockFormat& format) { return static_cast<float>((1 << format.bits) - 1); }
+HWY_INLINE float middle_code(const BlockFormat& format) { return static_cast<float>(1 << (format.bits - 1)); }
+
+HWY_INLINE Range range_of(const Panel& panel) {
+  Range range{all(0), all(0)};
+  for (std::size_t step = 0; step < panel.depth(); ++step) {
+    range = {hn::Min(range.low, panel.at(step)), hn::Max(range.high, panel.at(step))};
+  }
+  // A factor may have carried a value to infinity.
+  return {hn::Max(range.low, all(-kLargest)), hn::Min(range.high, all(kLargest))};
+}
+
+HWY_INLINE Floats extreme_of(const Range& range) {
+  return hn::IfThenElse(hn::Gt(range.high, hn::Neg(range.low)), range.high, range.low);
+}
+
+// Truncating the result gives the nearest code in [0, top], ties away from zero, and 0 for NaN.
+HWY_INLINE Floats before_truncation(Floats code, Floats top) {
+  return hn::Add(hn::Min(hn::IfThenElseZero(hn::Gt(code, all(0)), code), top), all(0x1.fffffep-2F));
+}
+
+// The grid with a scale that the format can store, and with finite ends.
+HWY_INLINE Grid storable(const Grid& grid, const BlockFormat& format) {
+  Floats size = hn::Abs(grid.scale);
+  if (format.half_scales) {
+    size = hn::Min(size, all(65504));
+    // The last place of this power of two is that of float16 at this size.
+    const Floats rounder =
+        hn::Mul(hn::Max(hn::And(size, from_bits(all_ints(0x7F800000))), all(0x1p-14F)), all(0x1p13F));
+    size = hn::Sub(hn::Add(size, rounder), rounder);
+  } else {
+    const Floats reach = hn::Max(grid.zero, hn::Sub(all(top_code(format)), grid.zero));
+    size = hn::IfThenElse(hn::Le(hn::Mul(size, reach), all(kLargest)), size, hn::Div(all(0x1.ffffp127F), reach));
+  }
+  return {hn::CopySign(size, grid.scale), grid.zero};
+}
+
+HWY_INLINE Grid spanning_grid(const Panel& panel, const Range& range, const BlockFormat& format) {
+  if (format.symmetric) {
+    // A block of zeros takes the sign of its first.
+    const Floats extreme = hn::IfThenElse(hn::Eq(range.low, range.high), panel.at(0), extreme_of(range));
+    return storable({hn::Mul(extreme, all(-1 / middle_code(format))), all(middle_code(format))}, format);
+  }
+  const Floats top = all(top_code(format));
+  const Floats width = hn::Abs(hn::Sub(range.high, range.low));
+  const Floats scale = hn::IfThenElse(hn::Le(width, all(kLargest)), hn::Div(width, top),
+                                      hn::Sub(hn::Div(range.high, top), hn::Div(range.low, top)));
+  const Floats zero = hn::IfThenZeroElse(hn::Eq(scale, all(0)), hn::Div(hn::Neg(range.low), scale));
+  return storable({scale, hn::Trunc(before_truncation(zero, top))}, format);
+}
+
+// The power of two that brings a block near 1, where squares neither overflow nor vanish.
+HWY_INLINE Floats unit_of(const Range& range) {
+  const Floats size = hn::Clamp(hn::Abs(extreme_of(range)), all(0x1p-126F), all(0x1p126F));
+  return from_bits(hn::Sub(all_ints(254 << 23), hn::And(bits_of(size), all_ints(0x7F800000))));
+}
+
+// One scale on trial.
+struct Trial {
+  Floats inverse;  // Of the scale.
+  Range codes;     // Less the zero point.
+  Floats products;
+  Floats squares;
+};
+
+HWY_INLINE Trial start_trial(float steps, const Range& range, const BlockFormat& format) {
+  const Floats top = all(top_code(format));
+  Floats zero = all(middle_code(format));
+  const Floats width = format.symmetric ? hn::Neg(extreme_of(range)) : hn::Sub(range.high, range.low);
+  const Floats inverse = hn::Mul(reciprocal(width), all(steps));
+  if (!format.symmetric) {
+    const Floats centred = hn::Mul(hn::Sub(top, hn::Mul(hn::Add(range.low, range.high), inverse)), all(0.5F));
+    zero = hn::Trunc(before_truncation(centred, top));
+  }
+  return {inverse, {hn::Neg(zero), hn::Sub(top, zero)}, all(0), all(0)};
+}
+
+template <bool kWeighted>
+HWY_INLINE void add_step(Trial& trial, Floats values, Floats weight) {
+  const Floats codes = hn::Clamp(hn::Round(hn::Mul(values, trial.inverse)), trial.codes.low, trial.codes.high);
+  const Floats weighted = kWeighted ? hn::Mul(codes, weight) : codes;
+  trial.products = hn::Add(trial.products, hn::Mul(weighted, values));
+  trial.squares = hn::Add(trial.squares, hn::Mul(weighted, codes));
+}
+
+// `gain` is the squared error that `best` removes.
+HWY_INLINE void keep_better(const Trial& trial, Grid& best, Floats& gain) {
+  const Floats scale = hn::Div(trial.products, trial.squares);
+  const Floats trial_gain = hn::Mul(scale, trial.products);
+  const auto better = hn::Gt(trial_gain, gain);
+  gain = hn::IfThenElse(better, trial_gain, gain);
+  best = {hn::IfThenElse(better, scale, best.scale), hn::IfThenElse(better, hn::Neg(trial.codes.low), best.zero)};
+}
+
+// Of the very codes that store_codes() gives.
+HWY_INLINE Floats squared_error(Floats values, const Grid& grid, Floats inverse, Floats top, Floats unit) {
+  const Floats codes = hn::Trunc(before_truncation(hn::Add(hn::Mul(values, inverse), grid.zero), top));
+  const Floats error = hn::Mul(hn::Sub(values, hn::Mul(hn::Sub(codes, grid.zero), grid.scale)), unit);
+  return hn::Mul(error, error);
+}
+
+template <bool kWeighted>
+HWY_INLINE Grid searched_grid(const Panel& panel, const Range& range, const Grid& plain, const BlockFormat& format,
+                              const float* importance) {
+  const Schedule& schedule = format.bits == 4 ? (format.symmetric ? kFourBitsSymmetric : kFourBits)
+                                              : (format.symmetric ? kTwoBitsSymmetric : kTwoBits);
+  const Floats unit = unit_of(range);
+  const Range unit_range{hn::Mul(range.low, unit), hn::Mul(range.high, unit)};
+  Grid best{all(0), plain.zero};
+  Floats gain = all(0);
+  // Two at a time hide the latency of the sums and still fit in sixteen registers.
+  for (std::size_t i = 0; i < schedule.size(); i += 2) {
+    Trial first = start_trial(schedule[i], unit_range, format);
+    Trial second = start_trial(schedule[i + 1], unit_range, format);
+    for (std::size_t step = 0; step < panel.depth(); ++step) {
+      const Floats values = hn::Mul(panel.at(step), unit);
+      const Floats weight = all(kWeighted ? importance[step] : 1.0F);
+      add_step<kWeighted>(first, values, weight);
+      add_step<kWeighted>(second, values, weight);
+    }
+    keep_better(first, best, gain);
+    keep_better(second, best, gain);
+  }
+  best = storable({hn::Div(best.scale, unit), best.zero}, format);
+
+  const Floats top = all(top_code(format));
+  const Floats best_inverse = reciprocal(best.scale);
+  const Floats plain_inverse = reciprocal(plain.scale);
+  Floats saving = all(0);
+  for (std::size_t step = 0; step < panel.depth(); ++step) {
+    const Floats saved = hn::Sub(squared_error(panel.at(step), plain, plain_inverse, top, unit),
+                                 squared_error(panel.at(step), best, best_inverse, top, unit));
+    saving = hn::Add(saving, kWeighted ? hn::Mul(saved, all(importance[step])) : saved);
+  }
+  const auto better = hn::Gt(saving, all(0));
+  return {hn::IfThenElse(better, best.scale, plain.scale), hn::IfThenElse(better, best.zero, plain.zero)};
+}
+
+// `stride` is the number of words in a channel.
+template <int kBits>
+HWY_INLINE void store_codes(const Panel& panel, const Grid& grid, std::size_t block_size, std::uint32_t* to,
+                            std::size_t stride) {
+  constexpr std::size_t kPerByte = 8 / kBits;
+  constexpr std::size_t kPerWord = 32 / kBits;
+  const Floats top = all((1 << kBits) - 1);
+  const Floats inverse = reciprocal(grid.scale);
+  const std::size_t depth = panel.depth();
+  for (std::size_t first = 0; first < block_size; first += kPerWord) {
+    Ints word = all_ints(0);
+    for (std::size_t step = first + kPerWord; step-- > first;) {
+      word = hn::ShiftLeft<kBits>(word);
+      if (HWY_LIKELY(step < depth)) {
+        const Floats codes = before_truncation(hn::Add(hn::Mul(panel.at(step), inverse), grid.zero), top);
+        word = hn::Or(word, hn::ConvertTo(kI32, codes));
+      } else if (step / kPerByte * kPerByte < depth) {
+        word = hn::Or(word, hn::ConvertTo(kI32, grid.zero));
+      }
+    }
+    scatter(word, panel.lanes(), to + first / kPerWord, stride);
+  }
+}
+
+void encode_blocks(const Channels& channels, const BlockFormat& format, const float* importance,
+                   const BlockOutput& out) {
+  const std::size_t blocks = (channels.depth + format.block_size - 1) / format.block_size;
+  const std::size_t words = format.block_size * static_cast<std::size_t>(format.bits) / 32;
+  Panel panel;
+  for (std::size_t channel = 0; channel < channels.count; channel += kLanes) {
+    for (std::size_t block = 0; block < blocks; ++block) {
+      const std::size_t step = block * format.block_size;
+      panel.load(channels, channel, step, format.block_size);
+      const Range range = range_of(panel);
+      Grid grid = spanning_grid(panel, range, format);
+      if (format.search) {
+        grid = importance != nullptr ? searched_grid<true>(panel, range, grid, format, importance + step)
+                                     : searched_grid<false>(panel, range, grid, format, nullptr);
+      }
+      const std::size_t index = channel * blocks + block;
+      scatter(bits_of(grid.scale), panel.lanes(), &out.scales[index], blocks);
+      scatter(hn::ConvertTo(kI32, grid.zero), panel.lanes(), &out.zeros[index], blocks);
+      if (format.bits == 4) {
+        store_codes<4>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
+      } else {
+        store_codes<2>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace onnxq::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxq::kernels {
+
+HWY_EXPORT(encode_blocks);
+
+void encode_blocks(const Channels& channels, const BlockFormat& format, std::span<const float> importance,
+                   const BlockOutput& out) {
+  ONNXQ_DISPATCH(encode_blocks)(channels, format, importance.empty() ? nullptr : importance.data(), out);
+}
+
+}  // namespace onnxq::kernels
+#endif

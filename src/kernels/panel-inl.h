@@ -1,0 +1,67 @@
+// Block formats give each lane a block of its own. Sums then run in one order whatever the width of a vector, and
+// nothing has to be reduced across lanes.
+#if defined(ONNXQ_KERNELS_PANEL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ONNXQ_KERNELS_PANEL_INL_H
+#undef ONNXQ_KERNELS_PANEL_INL_H
+#else
+#define ONNXQ_KERNELS_PANEL_INL_H
+#endif
+
+#include "kernels/channels.h"
+#include "kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxq::kernels::HWY_NAMESPACE {
+
+inline constexpr std::size_t kLargestBlock = 256;
+
+// The same steps of neighbouring channels: a vector for each step, a lane for each channel.
+class Panel {  // NOLINT(cppcoreguidelines-pro-type-member-init): load() fills what is read.
+ public:
+  // Takes as many of `steps` steps, and of kLanes channels, as there are. Spare lanes are zero.
+  HWY_INLINE void load(const Channels& channels, std::size_t channel, std::size_t step, std::size_t steps) {
+    lanes_ = std::min(kLanes, channels.count - channel);
+    depth_ = std::min(steps, channels.depth - step);
+    if (channels.are_rows) {
+      if (lanes_ < kLanes) std::fill_n(values_.begin(), depth_ * kLanes, 0.0F);
+      transpose_piece(channels.values.data() + channel * channels.depth + step, channels.depth, lanes_, depth_,
+                      values_.data(), kLanes);
+    } else {
+      const std::size_t stride = channels.count;
+      const float* from = channels.values.data() + step * stride + channel;
+      for (std::size_t i = 0, depth = depth_, lanes = lanes_; i < depth; ++i) {
+        set(i, load_some(kF32, from + i * stride, lanes));
+      }
+    }
+    if (channels.factors.empty()) return;
+    for (std::size_t i = 0; i < depth_; ++i) set(i, hn::Mul(at(i), all(channels.factors[step + i])));
+  }
+
+  HWY_INLINE std::size_t lanes() const { return lanes_; }
+  HWY_INLINE std::size_t depth() const { return depth_; }
+  HWY_INLINE Floats at(std::size_t step) const { return hn::Load(kF32, &values_[step * kLanes]); }
+  HWY_INLINE void set(std::size_t step, Floats values) { hn::Store(values, kF32, &values_[step * kLanes]); }
+
+ private:
+  HWY_ALIGN std::array<float, kLargestBlock * kLanes> values_;
+  std::size_t lanes_ = 0;
+  std::size_t depth_ = 0;
+};
+
+// Stores the low bytes of the first `lanes` lanes as Ts, `stride` of them apart.
+template <typename T>
+HWY_INLINE void scatter(Ints values, std::size_t lanes, T* to, std::size_t stride) {
+  HWY_ALIGN std::array<std::int32_t, kLanes> held;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  hn::Store(values, kI32, held.data());
+  for (std::size_t lane = 0; lane < lanes; ++lane) std::memcpy(to + lane * stride, &held[lane], sizeof(T));
+}
+
+// Zero for zero.
+HWY_INLINE Floats reciprocal(Floats values) {
+  return hn::IfThenZeroElse(hn::Eq(values, all(0)), hn::Div(all(1), values));
+}
+
+}  // namespace onnxq::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
