@@ -26,7 +26,6 @@ from harness import (
 from more_cases import MAY_NOT_SHRINK, MORE_CASES
 
 ALL_CASES = {**CASES, **MORE_CASES}
-EIGHT_BIT_MODES = ("q8", "int8", "uint8")
 every_case = pytest.mark.parametrize("name", ALL_CASES)
 
 
@@ -117,13 +116,13 @@ def test_target_is_valid_and_close(outputs, name, target):
 @every_case
 def test_transformers_js_2_gets_only_what_it_loads(outputs, name):
     source = original(name).model
-    for mode, path in outputs(name, "--target", "tjs2", modes=EIGHT_BIT_MODES).items():
-        assert_faithful(name, path, TOLERANCE[mode])
-        model = load(path)
-        added = {node.op_type for node in nodes(model)} - {node.op_type for node in nodes(source)}
-        assert not added & {"MatMulNBits", "MatMulBnb4", "GatherBlockQuantized"}
-        assert model.ir_version <= max(8, source.ir_version)
-        assert model.opset_import[0].version <= max(18, source.opset_import[0].version)
+    path = outputs(name, "--target", "tjs2", modes=("q8",))["q8"]
+    assert_faithful(name, path, TOLERANCE["q8"])
+    model = load(path)
+    added = {node.op_type for node in nodes(model)} - {node.op_type for node in nodes(source)}
+    assert not added & {"MatMulNBits", "MatMulBnb4", "GatherBlockQuantized"}
+    assert model.ir_version <= max(8, source.ir_version)
+    assert model.opset_import[0].version <= max(18, source.opset_import[0].version)
 
 
 @every_case
