@@ -215,7 +215,7 @@ class Editor {
 }  // namespace half
 
 void convert_to_half(Model& model, RewriteContext& context) {
-  const half::Flow flow = half::trace_flow(model, context.settings.compat);
+  const half::Flow flow = half::trace_flow(model, context.settings);
   const half::Precision precision = half::choose_precision(flow, context);
   half::Editor(model, flow, precision, context).edit();
 }

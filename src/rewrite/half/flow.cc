@@ -17,8 +17,7 @@ bool reads_either_type(const Node& node) {
 
 class Tracer {
  public:
-  Tracer(Model& model, bool all_initializers_are_constant)
-      : model_(model), operators_(model), all_constant_(all_initializers_are_constant || model.ir_version < 4) {
+  Tracer(Model& model, const Settings& settings) : model_(model), operators_(model), settings_(settings) {
     const std::size_t count = model.values.size();
     flow_.types = infer_types(model);
     flow_.origin.resize(count);
@@ -53,7 +52,8 @@ class Tracer {
     const Graph* outer = std::exchange(graph_, &graph);
     for (const Initializer& initializer : graph.initializers) {
       const bool is_input = flow_.is_model_input[initializer.value];
-      if (is_input && !all_constant_ && initializer.tensor->elements() < kLargeElements) continue;
+      const bool may_be_overridden = is_input && !settings_.compat && model_.ir_version >= 4;
+      if (may_be_overridden && initializer.tensor->elements() < kLargeElements) continue;
       flow_.constants[initializer.value] = initializer.tensor;
       flow_.initializer_of[initializer.value] = &graph;
       flow_.is_model_input[initializer.value] = false;
@@ -61,7 +61,13 @@ class Tracer {
     if (outer != nullptr) {
       for (const ValueInfo& input : graph.inputs) flow_.constants[input.value] = nullptr;
     }
-    for (Node& node : graph.nodes) trace(node);
+    const Node* const blocked_around = blocked_by_;
+    for (Node& node : graph.nodes) {
+      const bool is_blocked = settings_.blocks(node.op_type) || (settings_.compat && script_blocks(node));
+      if (is_blocked && blocked_around == nullptr) blocked_by_ = &node;
+      trace(node);
+      blocked_by_ = blocked_around;
+    }
     graph_ = outer;
   }
 
@@ -138,7 +144,7 @@ class Tracer {
   }
 
   void begin(Node* node, Role role) {
-    flow_.steps.push_back({.node = node, .graph = graph_, .role = role});
+    flow_.steps.push_back({.node = node, .graph = graph_, .blocked_by = blocked_by_, .role = role});
     counts_.emplace_back();
   }
 
@@ -164,7 +170,8 @@ class Tracer {
 
   Model& model_;
   Operators operators_;
-  bool all_constant_;
+  const Settings& settings_;
+  const Node* blocked_by_ = nullptr;
   const Graph* graph_ = nullptr;
   Flow flow_;
   std::vector<Counts> counts_;
@@ -172,8 +179,6 @@ class Tracer {
 
 }  // namespace
 
-Flow trace_flow(Model& model, bool all_initializers_are_constant) {
-  return Tracer(model, all_initializers_are_constant).trace();
-}
+Flow trace_flow(Model& model, const Settings& settings) { return Tracer(model, settings).trace(); }
 
 }  // namespace onnxq::half

@@ -10,6 +10,7 @@
 
 #include "analyse/types.h"
 #include "ir/graph.h"
+#include "plan/settings.h"
 #include "rewrite/half/roles.h"
 
 namespace onnxq::half {
@@ -36,6 +37,7 @@ struct Port {
 struct Step {
   Node* node = nullptr;  // For a passage, the If, Loop or Scan. Null for the outputs of the model.
   const Graph* graph = nullptr;
+  const Node* blocked_by = nullptr;  // The node, or one around it, if its operator is on the block list.
   Role role = Role::kOther;
   bool must_stay = false;  // Because float16 would be invalid.
   std::span<const Port> inputs;
@@ -67,7 +69,7 @@ struct Flow {
 inline constexpr std::int64_t kLargeElements = 1024;
 
 // Points into `model`, whose only change is that CastLike becomes Cast. An initializer that is also an input counts as
-// a constant if it is large, or if `all_initializers_are_constant`.
-Flow trace_flow(Model& model, bool all_initializers_are_constant);
+// a constant if it is large, or under --compat.
+Flow trace_flow(Model& model, const Settings& settings);
 
 }  // namespace onnxq::half

@@ -38,7 +38,7 @@ std::vector<Readers> find_readers(const Flow& flow, const Precision& precision, 
       readers.as_setting |= input.need == Need::kFloat || step.role == Role::kCounting;
       // The script overlooks readers in other graphs, and those of Constant nodes.
       const bool is_seen = !settings.compat || flow.initializer_of[input.value] == step.graph;
-      if (is_seen && is_blocked(step, settings)) readers.blocked = step.node;
+      if (is_seen && step.blocked_by != nullptr) readers.blocked = step.blocked_by;
     }
   }
   return all;

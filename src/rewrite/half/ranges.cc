@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "encode/encoder.h"
 #include "encode/stored_values.h"
 
 namespace onnxq::half {
@@ -18,6 +19,13 @@ constexpr std::int64_t kWeightElements = 256;
 
 bool is_float(const Port& port) { return port.need != Need::kNotFloat; }
 
+// A few values that are far too large decide where the tensor's readers can compute.
+double typical_value(const ValueFacts& facts) {
+  if (facts.extremes.has_infinity) return kUnbounded;
+  const float largest = facts.extremes.largest_finite;
+  return facts.has_mask_values || largest > kLargestConstant ? largest : facts.root_mean_square;
+}
+
 bool is_epsilon(const Range& range) {
   return range.is_measured && range.tensor->elements() == 1 && range.typical > 0 && range.typical < kSmallestTypical;
 }
@@ -28,14 +36,15 @@ bool is_widened(const Flow& flow, const Port& port, const Range& range) {
   return !range.is_constant && !flow.is_model_input[port.value];
 }
 
-// The number of products that each element of the result sums, where the second input is the weight; else 0.
-double summed_depth(const Node& node, const Tensor& weight) {
-  if (weight.rank() < 2 || weight.elements() == 0) return 0;
+// The number of products that each element of the result sums, where the second input is made of `weight`.
+double summed_depth(const Node& node, const Tensor& weight, bool is_as_stored) {
+  if (!node.is_standard() && node.int_or("K", 0) > 0) return static_cast<double>(node.int_or("K", 0));
+  if (weight.rank() < 2 || weight.elements() == 0) return static_cast<double>(weight.elements());
   const auto dim = [&](std::size_t axis) { return static_cast<double>(weight.dims[axis]); };
-  if (node.is("MatMul")) return dim(weight.dims.size() - 2);
-  if (node.is("Gemm")) return dim(node.int_or("transB", 0) != 0 ? 1 : 0);
-  if (node.is("Conv")) return static_cast<double>(weight.elements()) / dim(0);
-  return 0;
+  const double per_row = static_cast<double>(weight.elements()) / dim(0);
+  if (is_as_stored && node.is("MatMul")) return dim(weight.dims.size() - 2);
+  if (is_as_stored && node.is("Gemm")) return dim(node.int_or("transB", 0) != 0 ? 1 : 0);
+  return node.is("Conv") ? per_row : std::min(dim(0), per_row);
 }
 
 // The float inputs of one step.
@@ -44,6 +53,7 @@ struct Operands {
   double largest_varying = 0;
   double product = 1;
   const Tensor* tensor = nullptr;
+  const Range* quantized = nullptr;
   int count = 0;
   int varying = 0;
   int counts = 0;
@@ -79,18 +89,19 @@ class Estimator {
  private:
   Range of_constant(const Tensor& tensor) const {
     Range range{.tensor = &tensor, .is_constant = true};
-    if (!is_float_or_half(tensor.type) || tensor.elements() == 0) return range;
     const bool is_float32 = tensor.type == ElementType::kFloat;
-    if (!tensor.bytes) {
+    if (tensor.encoder) {
+      range.typical = typical_value(context_.probe.facts(*tensor.encoder->source()));
+      range.is_quantized = true;
       range.misfits = is_float32 && !(context_.settings.compat && script_half_scales(tensor));
       return range;
     }
+    if (!is_float_or_half(tensor.type) || !tensor.bytes || tensor.elements() == 0) return range;
     const ValueFacts facts = context_.probe.facts(tensor);
     const float largest = facts.extremes.largest_finite;
     const bool loses_integers = facts.whole_numbers && largest > 2048;
     range.is_measured = true;
-    range.typical = facts.extremes.has_infinity ? kUnbounded : facts.root_mean_square;
-    if (facts.has_mask_values || largest > kLargestConstant) range.typical = std::max<double>(range.typical, largest);
+    range.typical = typical_value(facts);
     range.misfits = is_float32 && (!suits_half(largest) || largest > kLargestConstant || loses_integers ||
                                    facts.extremes.has_infinity || facts.extremes.has_nan ||
                                    context_.pinned.contains(tensor.bytes.get()));
@@ -110,6 +121,7 @@ class Estimator {
       operands.largest = std::max(operands.largest, range.typical);
       operands.product = std::min(operands.product * range.typical, kUnbounded);
       operands.all_measured &= range.is_measured;
+      if (range.is_quantized) operands.quantized = &range;
       if (range.is_constant) {
         if (operands.tensor == nullptr || (range.tensor && range.tensor->elements() > operands.tensor->elements())) {
           operands.tensor = range.tensor;
@@ -149,7 +161,8 @@ class Estimator {
     if (range.is_constant) {
       range.tensor = operands.tensor;
       range.is_measured = operands.all_measured && range.tensor != nullptr;
-      if (!operands.all_measured && step.role != Role::kMove) range.typical = 1;
+      range.is_quantized = operands.quantized != nullptr;
+      if (range.is_quantized) range.typical = operands.quantized->typical;
     }
     const bool is_large = range.typical > kLargestTypical;
     if (step.role == Role::kMove && !step.node->attribute("value")) {
@@ -173,7 +186,8 @@ class Estimator {
     const ElementType from = flow_.types[step.inputs.empty() ? kAbsent : step.inputs[0].value].element;
     if (from == ElementType::kBool) return {.is_raw = true};
     if (source.is_constant && (bit_width(from) <= 8 || from == ElementType::kBfloat16)) {
-      return {.tensor = source.tensor, .is_constant = true};
+      return {
+          .typical = source.typical, .tensor = source.tensor, .is_constant = true, .is_quantized = source.is_quantized};
     }
     return {.kind = Kind::kCount, .is_raw = true};
   }
@@ -268,10 +282,10 @@ class Estimator {
   double typical_product(const Step& step, const Operands& operands) const {
     const Range& weight = input(step, 1);
     double typical = operands.varying > 1 ? input(step, 0).typical * weight.typical : operands.largest_varying;
-    if (weight.is_measured) {
-      const double depth = summed_depth(*step.node, *weight.tensor);
-      const bool is_direct = flow_.constants[step.inputs[1].value] != nullptr;
-      if (is_direct && depth > 0) typical = input(step, 0).typical * weight.typical * std::sqrt(depth);
+    if (weight.is_constant && weight.tensor != nullptr && (weight.is_measured || weight.is_quantized)) {
+      const bool is_as_stored = flow_.constants[step.inputs[1].value] != nullptr;
+      typical =
+          input(step, 0).typical * weight.typical * std::sqrt(summed_depth(*step.node, *weight.tensor, is_as_stored));
     }
     typical *= std::abs(step.node->float_or("alpha", 1));
     // Estimates drift over many layers, so only operands that are out of range themselves make a product tiny.

@@ -21,10 +21,11 @@ struct Range {
   double typical = 1;              // An estimate of the root mean square.
   const Tensor* tensor = nullptr;  // The constant that this is, or the largest one that it is made of.
   Kind kind = Kind::kPlain;
-  bool is_constant = false;  // Made of constants alone, though inputs may choose among them.
-  bool is_measured = false;  // A constant whose values were looked at.
-  bool is_raw = false;       // Comes from an input or a count, with no weight applied on the way.
-  bool misfits = false;      // It may be too large or too small for float16, or the user wants it left alone.
+  bool is_constant = false;   // Made of constants alone, though inputs may choose among them.
+  bool is_measured = false;   // A constant whose values were looked at.
+  bool is_quantized = false;  // A part of a quantized weight, whose size `typical` gives.
+  bool is_raw = false;        // Comes from an input or a count, with no weight applied on the way.
+  bool misfits = false;       // It may be too large or too small for float16, or the user wants it left alone.
 };
 
 // For each value.

@@ -65,7 +65,7 @@ class Chooser {
  private:
   bool may_be_half(const Step& step) const {
     if (step.must_stay || always_float32(step.role)) return false;
-    if (is_blocked(step, settings_) && !(settings_.compat && step.role == Role::kCast)) return false;
+    if (step.blocked_by != nullptr && !(settings_.compat && step.role == Role::kCast)) return false;
     // An output that does not follow may still take its type from an input, by a rule that the schema leaves out.
     const bool has_float32_result = std::ranges::any_of(step.outputs, &Port::is_float32);
     return std::ranges::any_of(has_float32_result ? step.outputs : step.inputs, follows_step);
@@ -170,11 +170,6 @@ class Chooser {
 std::vector<bool> choose_half_steps(const Flow& flow, const std::vector<Range>& ranges,
                                     const std::vector<Purposes>& purposes, const Settings& settings) {
   return Chooser(flow, ranges, purposes, settings).choose();
-}
-
-bool is_blocked(const Step& step, const Settings& settings) {
-  return step.node != nullptr &&
-         (settings.blocks(step.node->op_type) || (settings.compat && script_blocks(*step.node)));
 }
 
 }  // namespace onnxq::half

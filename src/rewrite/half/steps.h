@@ -13,7 +13,4 @@ namespace onnxq::half {
 std::vector<bool> choose_half_steps(const Flow& flow, const std::vector<Range>& ranges,
                                     const std::vector<Purposes>& purposes, const Settings& settings);
 
-// Whether the user, or under --compat the script, keeps the step's operator in float32.
-bool is_blocked(const Step& step, const Settings& settings);
-
 }  // namespace onnxq::half
