@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "onnxq/onnxq.h"
+
+namespace onnxq {
+
+struct QuantizeCommand {
+  QuantizeOptions options;
+  bool json = false;
+};
+
+struct InspectCommand {
+  std::filesystem::path model;
+  bool json = false;
+};
+
+// A verb that the Python package provides, with its arguments.
+struct PythonCommand {
+  std::vector<std::string> arguments;
+};
+
+// Help, or the version.
+struct PrintCommand {
+  std::string text;
+};
+
+using Command = std::variant<PrintCommand, QuantizeCommand, InspectCommand, PythonCommand>;
+
+// Throws a usage Error.
+Command parse_arguments(std::span<const std::string> arguments);
+
+}  // namespace onnxq

@@ -1,0 +1,74 @@
+#include "system.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <vector>
+
+#include "base/error.h"
+#include "io/file.h"
+
+extern char** environ;  // NOLINT(readability-redundant-declaration): not every unistd.h declares it.
+
+namespace onnxq {
+namespace {
+
+constexpr const char* kPython = "python3";
+
+// The null-terminated array that exec takes. It points into `words`.
+std::vector<char*> c_strings(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+bool python_has_package() {
+  std::vector<std::string> words = {kPython, "-c", "import onnxq.cli"};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, kPython, &actions, nullptr, c_strings(words).data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return false;
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) return false;
+  }
+  return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+}  // namespace
+
+bool write_text(std::FILE* stream, std::string_view text) {
+  return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
+}
+
+bool is_capable_terminal(std::FILE* stream) {
+  const char* terminal = std::getenv("TERM");  // NOLINT(concurrency-mt-unsafe): no worker has started.
+  return isatty(fileno(stream)) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+void hand_over_to_python(std::span<const std::string> arguments) {
+  // Else Python imports from the current folder, which may be a repository that a stranger wrote.
+  setenv("PYTHONSAFEPATH", "1", 1);  // NOLINT(concurrency-mt-unsafe): no worker has started.
+  const std::string& verb = arguments.front();
+  if (!python_has_package()) {
+    throw Error(Error::Kind::kIo,
+                formatted("`onnxq {}` needs the onnxq Python package, which {} cannot import", verb, kPython),
+                formatted("install it from the onnxq source folder: {} -m pip install '.[{}]'", kPython, verb));
+  }
+  std::vector<std::string> words = {kPython, "-m", "onnxq"};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  const std::vector<char*> pointers = c_strings(words);
+  execvp(kPython, pointers.data());
+  fail_io(kPython, "start it", errno);
+}
+
+}  // namespace onnxq

@@ -1,0 +1,20 @@
+// What the command line asks of the operating system.
+#pragma once
+
+#include <cstdio>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace onnxq {
+
+// Writes and flushes. Returns false, with errno set, if the stream refused.
+bool write_text(std::FILE* stream, std::string_view text);
+
+// Whether the stream is a terminal that understands control sequences.
+bool is_capable_terminal(std::FILE* stream);
+
+// Replaces this process with `python3 -m onnxq ARGUMENTS`, or throws an Error that says how to install the package.
+[[noreturn]] void hand_over_to_python(std::span<const std::string> arguments);
+
+}  // namespace onnxq

@@ -1,0 +1,29 @@
+// Words that a person picks from a short list.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace onnxq {
+
+// The index of `word`, in any letter case.
+std::optional<std::size_t> find_choice(std::string_view word, std::span<const std::string_view> choices);
+
+// A hint that names the nearest choice; empty if none is near.
+std::string did_you_mean(std::string_view word, std::span<const std::string_view> choices);
+
+template <typename Words>
+std::string joined(const Words& words, std::string_view separator = ", ") {
+  std::string text;
+  std::string_view before;
+  for (const auto& word : words) {
+    text.append(before).append(word);
+    before = separator;
+  }
+  return text;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,229 @@
+// A whole run: finds the models, builds their variants, records what was done and publishes all of it together.
+#include <algorithm>
+#include <chrono>
+#include <optional>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "format/repository_config.h"
+#include "plan/modes.h"
+#include "run/config_record.h"
+#include "run/inputs.h"
+#include "run/output_folders.h"
+#include "run/resolve.h"
+#include "run/system_errors.h"
+#include "run/variants.h"
+
+namespace onnxq {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kRepositoryConfigName = "config.json";
+constexpr std::uint64_t kLargestRepositoryConfig = std::uint64_t{16} << 20;
+
+// Indices into OutputFolders.
+constexpr std::size_t kModelsFolder = 0;
+constexpr std::size_t kRootFolder = 1;
+constexpr std::size_t kRecipeFolder = 2;
+
+bool same_place(const fs::path& a, const fs::path& b) {
+  return a.filename() == b.filename() && folder_identity(a.parent_path()) == folder_identity(b.parent_path());
+}
+
+// A replayed plan that does not fit the model would otherwise pass for having been obeyed.
+void warn_of_unknown_weights(const Settings& settings, BuiltVariant& built) {
+  std::unordered_set<std::string_view> planned;
+  for (const PlannedWeight& weight : built.plan) planned.insert(weight.name);
+  const auto is_unknown = [&](const PlannedWeight& weight) { return !planned.contains(weight.name); };
+  if (const auto first = std::ranges::find_if(settings.replayed, is_unknown); first != settings.replayed.end()) {
+    built.report.warnings.push_back(formatted("the model lacks {} of the recipe's weights, such as {}",
+                                              std::ranges::count_if(settings.replayed, is_unknown),
+                                              quote(first->name)));
+  }
+}
+
+class Run {
+ public:
+  explicit Run(const QuantizeOptions& options)
+      : options_(options),
+        resolver_(options),
+        paths_(find_paths(options.input, options.output, report_.warnings)),
+        workers_(options.threads, options.memory,
+                 [this](std::uint64_t done, std::uint64_t total) {
+                   return !options_.progress || options_.progress({current_model_, done, total});
+                 }),
+        overrides_matched_(options.overrides.size()) {}
+
+  QuantizeReport execute() {
+    report_.config = paths_.output_root / kConfigFileName;
+    report_.dry_run = options_.dry_run;
+    resolver_.match_models(paths_.models, report_.warnings);
+    check_destinations();
+    if (!options_.dry_run) lock_folders();
+    const QuantizeConfig earlier = read_earlier_config();
+
+    for (const InputModel& model : paths_.models) build(model);
+    warn_of_idle_overrides();
+
+    record_config(earlier);
+    if (paths_.is_repository) record_data_file_counts();
+    if (!options_.save_recipe.empty()) save_recipe();
+    workers_.checkpoint();
+    if (folders_) folders_->publish(files_read_);
+    return std::move(report_);
+  }
+
+ private:
+  fs::path variant_path(const InputModel& model, Mode mode) const {
+    return paths_.models_folder / variant_file_name(model.name, mode);
+  }
+
+  // Refuses, before any work, a recipe that would take the place of another file of the run.
+  void check_destinations() const {
+    std::vector<fs::path> others = {options_.config, report_.config, paths_.output_root / kRepositoryConfigName,
+                                    paths_.input_root / kRepositoryConfigName};
+    for (const InputModel& model : paths_.models) {
+      others.push_back(model.path);
+      for (const Mode mode : resolver_.modes(model.name)) others.push_back(variant_path(model, mode));
+    }
+    const fs::path& recipe = options_.save_recipe;
+    if (recipe.empty()) return;
+    std::error_code ignored;
+    if (!recipe.has_filename() || fs::is_directory(recipe, ignored)) {
+      fail_usage(formatted("{}: the recipe needs a file's name, not a folder's", printable_path(recipe)));
+    }
+    if (recipe.extension().string().starts_with(".onnx") ||
+        std::ranges::any_of(others, [&](const fs::path& other) { return same_place(recipe, other); })) {
+      fail_usage(formatted("{}: the recipe would overwrite a model or a config", printable_path(recipe)),
+                 "give it a name of its own, such as recipe.json");
+    }
+  }
+
+  void lock_folders() {
+    std::vector<fs::path> paths = {paths_.models_folder, paths_.output_root};
+    if (!options_.save_recipe.empty()) paths.push_back(options_.save_recipe.parent_path());
+    folders_.emplace(paths, workers_);
+  }
+
+  QuantizeConfig read_earlier_config() const {
+    if (std::error_code ignored; !fs::exists(report_.config, ignored)) return {};
+    try {
+      return read_config(report_.config);
+    } catch (const Error& error) {
+      throw Error(error.kind(), error.what(), "the run must add its entries to this file: mend it or remove it");
+    }
+  }
+
+  void build(const InputModel& input) {
+    current_model_ = input.path.filename().string();
+    workers_.expect(0);
+    workers_.checkpoint();
+    LoadedModel loaded = read_model(input.path);
+    for (const auto& file : loaded.files) files_read_.push_back(file->path());
+
+    WrittenModel& written = written_.emplace_back(WrittenModel{input.name, list_op_types(loaded.model), {}});
+    if (auto warning = resolver_.compare_op_types(input.name, written.op_types)) {
+      report_.warnings.push_back(std::move(*warning));
+    }
+    std::vector<VariantRequest> requests;
+    for (const Mode mode : resolver_.modes(input.name)) {
+      requests.push_back({resolver_.settings(input.name, mode, written.op_types), variant_path(input, mode)});
+    }
+
+    ModelReport& report = report_.models.emplace_back(ModelReport{input.path, loaded.total_bytes(), {}});
+    OutputFolder* folder = folders_ ? &(*folders_)[kModelsFolder] : nullptr;
+    std::vector<BuiltVariant> variants =
+        build_variants(std::move(loaded), requests, resolver_.max_file_size(), folder, workers_);
+    if (folder != nullptr) folder->close_staged();
+
+    for (std::size_t index = 0; index < variants.size(); ++index) {
+      BuiltVariant& built = variants[index];
+      Settings& settings = written.variants.emplace_back(std::move(requests[index].settings));
+      warn_of_unknown_weights(settings, built);
+      settings.replayed = std::move(built.plan);
+      settings.overrides.clear();
+      for (std::size_t rule = 0; rule < built.overrides_matched.size(); ++rule) {
+        if (built.overrides_matched[rule]) overrides_matched_[rule] = true;
+      }
+      report.variants.push_back(std::move(built.report));
+    }
+  }
+
+  void warn_of_idle_overrides() {
+    for (std::size_t rule = 0; rule < options_.overrides.size(); ++rule) {
+      if (overrides_matched_[rule]) continue;
+      report_.warnings.push_back(
+          formatted("the pattern {} matched no weight; a pattern must match a whole name, and * stands for any text",
+                    quote(options_.overrides[rule].pattern)));
+    }
+  }
+
+  void stage(std::size_t folder, std::string_view name, const std::string& text) {
+    if (folders_) (*folders_)[folder].stage_text(std::string(name), text);
+  }
+
+  void record_config(const QuantizeConfig& earlier) {
+    const QuantizeConfig config = record_run(written_, resolver_.config(), earlier, [&](Mode mode) {
+      return stems_in(paths_.models_folder, variant_file_name("", mode));
+    });
+    if (config.layout != resolver_.config().layout) {
+      report_.warnings.push_back(formatted("{} is nested by mode, because the layout of {} cannot describe this folder",
+                                           printable_path(report_.config), printable_path(options_.config)));
+    }
+    stage(kRootFolder, kConfigFileName, config_text(config));
+  }
+
+  void record_data_file_counts() {
+    std::vector<DataFileCount> counts;
+    std::vector<std::string> names;
+    for (std::size_t index = 0; index < paths_.models.size(); ++index) {
+      names.push_back(paths_.models[index].name);
+      for (const VariantReport& variant : report_.models[index].variants) {
+        counts.push_back({names.back(), variant.path.filename().string(), variant.data_files.size()});
+      }
+    }
+    // A new output folder starts from the input's file, without which Transformers.js could not load it.
+    std::error_code ignored;
+    fs::path source = paths_.output_root / kRepositoryConfigName;
+    if (!fs::exists(source, ignored)) source = paths_.input_root / kRepositoryConfigName;
+    std::optional<std::string> text;
+    try {
+      const std::string bytes = fs::exists(source, ignored) ? read_small_file(source, kLargestRepositoryConfig) : "{}";
+      text = record_data_files(bytes, source, counts, names);
+    } catch (const Error& error) {
+      if (std::ranges::any_of(counts, [](const DataFileCount& file) { return file.count > 0; })) throw;
+      report_.warnings.emplace_back(error.what());
+    }
+    if (text) stage(kRootFolder, kRepositoryConfigName, *text);
+  }
+
+  void save_recipe() {
+    if (options_.dry_run) report_.warnings.emplace_back("a dry run writes nothing, so the recipe was not saved");
+    Recipe recipe = {resolver_.max_file_size(), {}};
+    for (const WrittenModel& model : written_) recipe.models.push_back({model.name, model.variants});
+    stage(kRecipeFolder, options_.save_recipe.filename().string(), recipe_text(recipe));
+  }
+
+  const QuantizeOptions& options_;
+  QuantizeReport report_;
+  Resolver resolver_;
+  RunPaths paths_;
+  std::string current_model_;
+  Workers workers_;
+  std::optional<OutputFolders> folders_;  // Empty in a dry run.
+  std::vector<WrittenModel> written_;
+  std::vector<fs::path> files_read_;
+  std::vector<bool> overrides_matched_;
+};
+
+}  // namespace
+
+QuantizeReport quantize(const QuantizeOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  QuantizeReport report = with_system_errors([&] { return Run(options).execute(); });
+  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return report;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,213 @@
+#include "run/resolve.h"
+
+#include <algorithm>
+#include <iterator>
+#include <set>
+
+#include "base/choices.h"
+#include "base/error.h"
+#include "plan/modes.h"
+#include "plan/scheme.h"
+#include "plan/target.h"
+
+namespace onnxq {
+namespace {
+
+using Names = std::set<std::string>;
+
+void collect_op_types(const Graph& graph, Names& op_types) {
+  for (const Node& node : graph.nodes) {
+    op_types.insert(node.op_type);
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.type == Attribute::Type::kGraphs) continue;
+      for (const Graph& subgraph : attribute.graphs) collect_op_types(subgraph, op_types);
+    }
+  }
+}
+
+// The names that `others` lacks, for a message; empty if there are none.
+std::string list_absent(const Names& names, const Names& others) {
+  constexpr std::size_t kMostShown = 12;
+  std::vector<std::string> absent;
+  std::ranges::set_difference(names, others, std::back_inserter(absent));
+  const std::size_t hidden = absent.size() - std::min(absent.size(), kMostShown);
+  absent.resize(absent.size() - hidden);
+  std::ranges::transform(absent, absent.begin(), quote);
+  return joined(absent) + (hidden > 0 ? formatted(" and {} more", hidden) : "");
+}
+
+ModeOptions flags_of(const QuantizeOptions& options) {
+  ModeOptions flags = {.per_channel = options.per_channel,
+                       .reduce_range = options.reduce_range,
+                       .weight_type = options.weight_type,
+                       .is_symmetric = options.is_symmetric,
+                       .quant_type = options.quant_type};
+  if (options.block_size != 0) flags.block_size = options.block_size;  // To the script, 0 meant the default.
+  if (options.accuracy_level) flags.accuracy_level.emplace(options.accuracy_level);
+  if (!options.op_block_list.empty()) flags.op_block_list = options.op_block_list;
+  return flags;
+}
+
+void check_options(const QuantizeOptions& options) {
+  const ModeOptions flags = flags_of(options);
+  if (flags.block_size && !is_block_size(*flags.block_size)) {
+    fail_usage(formatted("block_size must be {}, not {}", kBlockSizes, *flags.block_size));
+  }
+  if (const int level = options.accuracy_level.value_or(0); level < 0 || level > kHighestAccuracyLevel) {
+    fail_usage(formatted("accuracy_level must be from 0 to {}, not {}", kHighestAccuracyLevel, level));
+  }
+  if (const int type = options.quant_type.value_or(0); type != 0 && type != 1) {
+    fail_usage(formatted("quant_type must be 0 (FP4) or 1 (NF4), not {}", type));
+  }
+  if (options.max_file_size == 0) fail_usage("max_file_size must be more than 0");
+  for (const Override& override : options.overrides) parse_scheme(override.scheme);
+  if (!options.recipe.empty() && (flags != ModeOptions() || !options.config.empty() || options.compat ||
+                                  options.target != Target::kDefault || options.method != Method::kSearch)) {
+    fail_usage(
+        "a recipe holds all of its settings, so it cannot be combined with a config or with options that set them",
+        "edit the recipe, or change single weights with --keep and --set");
+  }
+}
+
+void check_mode(Mode mode, const QuantizeOptions& options) {
+  if (options.compat && !traits(mode).is_default) {
+    fail_usage(
+        formatted("the Transformers.js script has no mode {}, so --compat has nothing to match", mode_name(mode)),
+        "write that mode in a run without --compat");
+  }
+  if (offers(options.target, mode)) return;
+  std::vector<std::string_view> offering;
+  for (const TargetTraits& target : all_targets()) {
+    if (offers(target.target, mode)) offering.emplace_back(target.name);
+  }
+  fail_usage(formatted("the runtimes of the target {} cannot load mode {}", quote(traits(options.target).name),
+                       mode_name(mode)),
+             formatted("leave it out of --modes, or choose a --target that offers it: {}", joined(offering)));
+}
+
+std::vector<Mode> choose_modes(const QuantizeOptions& options, const QuantizeConfig& config) {
+  std::vector<Mode> modes;
+  for (const ModeTraits& mode : all_modes()) {
+    bool is_chosen = mode.is_default && offers(options.target, mode.mode) && options.recipe.empty();
+    if (!config.sections.empty()) is_chosen = config.find(mode.mode) != nullptr;
+    if (!options.modes.empty()) is_chosen = std::ranges::count(options.modes, mode.mode) > 0;
+    if (!is_chosen) continue;
+    if (options.recipe.empty()) check_mode(mode.mode, options);
+    modes.push_back(mode.mode);
+  }
+  return modes;
+}
+
+Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<const std::string> op_types) {
+  Settings settings = {.mode = mode, .compat = options.compat, .target = options.target};
+  settings.method = options.compat ? Method::kRtn : options.method;
+  settings.is_symmetric = settings.method == Method::kRtn;
+  if (traits(mode).block_size != 0) settings.block_size = traits(mode).block_size;
+  if (options.compat) {
+    settings.per_channel = false;
+    settings.accuracy_level.reset();
+    const auto wants_unsigned = [](const std::string& op) {
+      return op == "Conv" || op == "GroupQueryAttention" || op == "MultiHeadAttention";
+    };
+    if (std::ranges::any_of(op_types, wants_unsigned)) settings.weight_type = WeightType::kQUInt8;
+  }
+  return settings;
+}
+
+}  // namespace
+
+std::vector<std::string> list_op_types(const Model& model) {
+  Names op_types;
+  collect_op_types(model.graph, op_types);
+  return {op_types.begin(), op_types.end()};
+}
+
+Resolver::Resolver(const QuantizeOptions& options) : options_(&options) {
+  check_options(options);
+  if (!options.config.empty()) config_ = read_config(options.config);
+  if (!options.recipe.empty()) recipe_ = read_recipe(options.recipe);
+  modes_ = choose_modes(options, config_);
+}
+
+std::uint64_t Resolver::max_file_size() const {
+  const bool is_default = options_->max_file_size == QuantizeOptions().max_file_size;
+  return recipe_ && is_default ? recipe_->max_file_size : options_->max_file_size;
+}
+
+void Resolver::match_models(std::span<const InputModel> models, std::vector<std::string>& warnings) {
+  Names present;
+  for (const InputModel& model : models) present.insert(model.name);
+  Names listed;
+  if (recipe_) {
+    // One plan and one model belong together whatever the file is called now.
+    if (models.size() == 1 && recipe_->models.size() == 1) recipe_->models.front().name = models.front().name;
+    for (const RecipeModel& model : recipe_->models) listed.insert(model.name);
+  }
+  for (const ConfigSection& section : config_.sections) {
+    for (const ConfigModel& model : section.models) listed.insert(model.name);
+  }
+  const std::string file = printable_path(recipe_ ? options_->recipe : options_->config);
+  if (const std::string unlisted = list_absent(present, listed); recipe_ && !unlisted.empty()) {
+    fail_input(formatted("{}: the recipe has no plan for {}", file, unlisted),
+               formatted("it was saved for {}", list_absent(listed, {})));
+  }
+  if (const std::string missing = list_absent(listed, present); !missing.empty()) {
+    warnings.push_back(formatted("{} lists models that are missing from the input: {}", file, missing));
+  }
+}
+
+std::vector<Mode> Resolver::modes(const std::string& model) const {
+  if (!recipe_) return modes_;
+  std::vector<Mode> saved;
+  for (const Settings& variant : recipe_for(model).variants) saved.push_back(variant.mode);
+  for (const Mode mode : modes_) {
+    if (std::ranges::count(saved, mode) == 0) {
+      fail_usage(formatted("{}: the recipe has no plan for {} in mode {}", printable_path(options_->recipe),
+                           quote(model), mode_name(mode)),
+                 "leave out --modes to write the modes that it has");
+    }
+  }
+  return modes_.empty() ? saved : modes_;
+}
+
+Settings Resolver::settings(const std::string& model, Mode mode, std::span<const std::string> op_types) const {
+  Settings settings;
+  if (recipe_) {
+    settings = *std::ranges::find(recipe_for(model).variants, mode, &Settings::mode);
+  } else {
+    settings = default_settings(*options_, mode, op_types);
+    apply_options(flags_of(*options_).over(config_.options_for(mode, model)).used_by(mode), settings);
+    if (mode != Mode::kQ8) settings.weight_type = mode == Mode::kUint8 ? WeightType::kQUInt8 : WeightType::kQInt8;
+  }
+  if (settings.compat && !options_->overrides.empty()) {
+    fail_usage("--keep and --set cannot be combined with compat, which writes what the Transformers.js script writes",
+               "--op_block_list leaves whole operators in float");
+  }
+  settings.overrides = options_->overrides;
+  return settings;
+}
+
+std::optional<std::string> Resolver::compare_op_types(const std::string& model,
+                                                      std::span<const std::string> op_types) const {
+  const Names actual(op_types.begin(), op_types.end());
+  for (const ConfigSection& section : config_.sections) {
+    const ConfigModel* entry = section.find(model);
+    if (entry == nullptr || !entry->op_types) continue;
+    const Names listed(entry->op_types->begin(), entry->op_types->end());
+    std::vector<std::string> differences;
+    if (const std::string extra = list_absent(actual, listed); !extra.empty())
+      differences.push_back("also has " + extra);
+    if (const std::string gone = list_absent(listed, actual); !gone.empty()) differences.push_back("lacks " + gone);
+    if (differences.empty()) continue;
+    return formatted("{}: the op_types of {} differ from its graph, which {}", printable_path(options_->config),
+                     quote(model), joined(differences, ", and "));
+  }
+  return std::nullopt;
+}
+
+const RecipeModel& Resolver::recipe_for(const std::string& model) const {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): callers have checked.
+  return *std::ranges::find(recipe_->models, model, &RecipeModel::name);
+}
+
+}  // namespace onnxq
