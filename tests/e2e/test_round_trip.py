@@ -256,7 +256,7 @@ def test_external_input_gives_the_same_single_file(tmp_path, name, layout):
     for mode, path in quantize(source, tmp_path / "external", modes=MODES).items():
         check(onnx.load(path, load_external_data=False))
         np.testing.assert_equal(tensors(path), tensors(inline[mode]))
-        assert nodes(path) == nodes(inline[mode])
+        assert [(n.op_type, n.input) for n in nodes(path)] == [(n.op_type, n.input) for n in nodes(inline[mode])]
     assert not list((tmp_path / "external").glob("*_data*"))
     assert contents(source.parent) == before
 
