@@ -1,0 +1,99 @@
+#include "rewrite/compat/rewrite.h"
+
+#include <string>
+#include <unordered_set>
+
+#include "base/text.h"
+#include "rewrite/compat/editor.h"
+#include "rewrite/compat/steps.h"
+
+namespace onnxq {
+namespace {
+
+using compat::Editor;
+using compat::kIntegerOpset;
+
+// Before it, Add and Mul do not broadcast on their own, and onnxruntime promises nothing.
+constexpr std::int64_t kBroadcastingOpset = 7;
+
+// Before IR version 4 every initializer has to be a graph input too, though no caller may feed it.
+void allow_plain_initializers(Model& model) {
+  if (model.ir_version >= 4) return;
+  model.ir_version = 4;
+  for_each_graph(model.graph, [](Graph& graph) {
+    std::unordered_set<ValueId> stored;
+    for (const Initializer& initializer : graph.initializers) stored.insert(initializer.value);
+    std::erase_if(graph.inputs, [&](const ValueInfo& input) { return stored.contains(input.value); });
+  });
+}
+
+void quantize_dynamically(Editor& editor) {
+  Model& model = editor.model();
+  const std::int64_t opset = model.opset();
+  if (opset != 0 && opset < kBroadcastingOpset) {
+    editor.warn(formatted("nothing is quantized, because opset {} is older than {}; convert the model to a newer one",
+                          opset, kBroadcastingOpset));
+    return;
+  }
+  const std::string obstacle = opset < kIntegerOpset ? compat::obstacle_to_relabelling(model) : "";
+  compat::split_gemms(editor);
+  if (!compat::rewrite_eight_bit(editor, obstacle.empty()) || opset >= kIntegerOpset) return;
+
+  if (!obstacle.empty()) {
+    editor.warn(
+        formatted("the weights are dequantized at load: integer operators need opset {}, and {} does not carry "
+                  "over from opset {}; the old script fails or writes other operators",
+                  kIntegerOpset, quote(obstacle), opset));
+    return;
+  }
+  model.import_domain({}, kIntegerOpset);
+  for (OpsetImport& import : model.opsets) {
+    if (import.domain.empty() || import.domain == "ai.onnx") import.version = kIntegerOpset;
+  }
+  if (opset == kIntegerOpset - 1) {
+    editor.warn("opset 10 became 11 for DynamicQuantizeLinear, which the old script spells out in other operators");
+  }
+}
+
+// For the weights that no rule has spoken of.
+void explain_the_rest(Editor& editor, RewriteContext& context) {
+  for_each_node(editor.model().graph, [&](const Node& node) {
+    for (const ValueId input : node.inputs) {
+      const compat::Weight* weight = editor.weight(input);
+      if (weight == nullptr || context.kept_reasons.contains(weight->stored->bytes.get())) continue;
+      if (editor.is_pinned(*weight)) {
+        editor.keep(input, "an override keeps it");
+      } else if (context.settings.is_eight_bit() && context.settings.blocks(node.op_type)) {
+        editor.keep(input, formatted("{} is in op_block_list", quote(node.op_type)));
+      } else {
+        editor.keep(input, formatted("--compat does not quantize it for {}", quote(node.op_type)));
+      }
+    }
+  });
+  for_each_tensor(editor.model(), [&](const std::string&, const Tensor& tensor) {
+    if (tensor.bytes && is_float_or_half(tensor.type)) {
+      context.kept_reasons.try_emplace(tensor.bytes.get(), "--compat quantizes only initializers that operators read");
+    }
+  });
+}
+
+}  // namespace
+
+void rewrite_compat(Model& model, RewriteContext& context) {
+  const Settings& settings = context.settings;
+  const bool is_four_bit = settings.mode == Mode::kQ4 || settings.mode == Mode::kQ4f16 || settings.mode == Mode::kBnb4;
+  if (!is_four_bit && !settings.is_eight_bit()) return;
+
+  allow_plain_initializers(model);
+  Editor editor(model, context);
+  if (is_four_bit) {
+    compat::rewrite_four_bit(editor);
+  } else {
+    quantize_dynamically(editor);
+  }
+  // In q4f16 the float16 step comes next, and has its own reasons.
+  if (!settings.computes_in_half()) explain_the_rest(editor, context);
+  editor.finish();
+}
+
+}  // namespace onnxq
