@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "analyse/types.h"
 #include "rewrite/compat/forms.h"
 #include "rewrite/compat/steps.h"
 
@@ -17,6 +18,19 @@ bool has_shape(const Node& node, std::size_t least, std::size_t most) {
   return std::ranges::count(std::span(node.inputs).first(least), kAbsent) == 0;
 }
 
+// For each value, whether it is float32 and a Conv's kernel, yet no weight. Empty if no Conv has such a kernel.
+std::vector<bool> find_computed_kernels(Editor& editor) {
+  std::vector<ValueId> kernels;
+  for_each_node(editor.model().graph, [&](const Node& node) {
+    if (node.is("Conv") && editor.weight(node.input(1)) == nullptr) kernels.push_back(node.input(1));
+  });
+  if (kernels.empty()) return {};
+  const std::vector<InferredType> types = infer_types(editor.model());
+  std::vector<bool> is_float(types.size());
+  for (const ValueId kernel : kernels) is_float[kernel] = types[kernel].element == ElementType::kFloat;
+  return is_float;
+}
+
 class EightBitRewriter {
  public:
   EightBitRewriter(Editor& editor, bool integer_ops)
@@ -24,6 +38,7 @@ class EightBitRewriter {
         settings_(editor.settings()),
         integer_ops_(integer_ops),
         untyped_(find_untyped(editor.model())),
+        float_kernels_(find_computed_kernels(editor)),
         forms_(editor, integer_ops) {}
 
   bool run() {
@@ -62,7 +77,8 @@ class EightBitRewriter {
   // Whether an integer operator can read `weight`, and be followed by float32 arithmetic.
   bool suits_integer_op(ValueId value, const Weight& weight) {
     if (weight.is_half()) {
-      editor_.warn(value, "a float16 weight gets a float32 scale and is dequantized at load; the old script fails");
+      editor_.warn(value,
+                   "a float16 weight gets a float32 scale and is dequantized at load; the old script mostly fails");
     }
     return integer_ops_ && !weight.is_half();
   }
@@ -151,9 +167,25 @@ class EightBitRewriter {
     return true;
   }
 
-  bool conv(Node& node) {
+  // onnxruntime quantizes a kernel that is no initializer as it does an activation.
+  bool conv_with_computed_kernel(const Node& node) {
     const ValueId kernel = node.input(1);
-    const Weight* weight = has_shape(node, 2, 3) && has_typed_input(node) ? quantizable(kernel, 3) : nullptr;
+    if (!integer_ops_ || kernel >= float_kernels_.size() || !float_kernels_[kernel]) return false;
+    if (node.input(2) != kAbsent) {
+      editor_.warn(kernel, "a Conv with a bias and a computed kernel stays in float; the old script fails on it");
+      return false;
+    }
+    if (!suits_as_activation(node.input(0)) || !suits_as_activation(kernel)) return false;
+    const Form x = forms_.quantize(node.input(0));
+    emit_integer_product(node, "ConvInteger", x, forms_.quantize(kernel), node.output());
+    return true;
+  }
+
+  bool conv(Node& node) {
+    if (!has_shape(node, 2, 3) || !has_typed_input(node)) return false;
+    const ValueId kernel = node.input(1);
+    if (editor_.weight(kernel) == nullptr) return conv_with_computed_kernel(node);
+    const Weight* weight = quantizable(kernel, 3);
     if (weight == nullptr) return false;
     const Request request = chosen(/*per_channel=*/false);
     if (!suits_integer_op(kernel, *weight) || !suits_as_activation(node.input(0)) ||
@@ -318,6 +350,7 @@ class EightBitRewriter {
   const Settings& settings_;
   bool integer_ops_;
   std::vector<bool> untyped_;
+  std::vector<bool> float_kernels_;
   Forms forms_;
 };
 
