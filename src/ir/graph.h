@@ -108,10 +108,6 @@ struct Node {
   void erase(std::string_view attribute_name);
 };
 
-Node make_node(std::string_view op_type, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
-               std::vector<Attribute> attributes = {}, std::string_view domain = {});
-Node make_cast(ValueId input, ValueId output, ElementType to);
-
 struct Initializer {
   ValueId value = kAbsent;
   TensorPtr tensor;
@@ -131,6 +127,11 @@ struct Graph {
   std::vector<Node> nodes;
   std::string other_fields;
 };
+
+// After Graph, which the default argument needs complete.
+Node make_node(std::string_view op_type, std::vector<ValueId> inputs, std::vector<ValueId> outputs,
+               std::vector<Attribute> attributes = {}, std::string_view domain = {});
+Node make_cast(ValueId input, ValueId output, ElementType to);
 
 struct OpsetImport {
   std::string domain;
