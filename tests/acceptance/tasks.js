@@ -111,7 +111,6 @@ export function run(tjs, job, device) {
     allowRemoteModels: false,
     useBrowserCache: false,
     useWasmCache: false,
-    useFSCache: false,
   });
   const options =
     job.client === "tjs2"

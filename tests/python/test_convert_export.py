@@ -71,6 +71,13 @@ def test_a_half_precision_checkpoint_is_exported_in_float32(convert, tmp_path):
     assert {tensor.data_type for tensor in graph.initializer} == {onnx.TensorProto.FLOAT}
 
 
+def test_nested_settings_are_written_even_where_they_equal_pythons_defaults(convert, tmp_path):
+    families.build("siglip").save_pretrained(tmp_path / "in")
+    assert "pad_token_id" not in json.loads((tmp_path / "in/config.json").read_text())["text_config"]
+    assert convert() == 0
+    assert json.loads((tmp_path / "out/config.json").read_text())["text_config"]["pad_token_id"] == 1
+
+
 def test_a_merged_decoder_holds_each_weight_once_even_the_tied_head(convert, tmp_path):
     model = families.build("gpt2")
     model.save_pretrained(tmp_path / "in")

@@ -117,9 +117,15 @@ def load_model(source: Source, weights: list[str], task: str, trust_remote_code:
     return model.eval()
 
 
+def _config_json(config: Any) -> dict[str, Any]:
+    """The keys that transformers saves, but with nested configs whole: it drops their defaults, which clients read."""
+    whole = json.loads(config.to_json_string(use_diff=False))
+    return {key: whole.get(key, value) for key, value in json.loads(config.to_json_string()).items()}
+
+
 def save_companions(source: Source, model: Any, folder: Path, trust_remote_code: bool) -> None:
     """Spells out the settings that Python has defaults for, and JavaScript has not."""
-    companions.write_json(folder / "config.json", json.loads(model.config.to_json_string()))
+    companions.write_json(folder / "config.json", _config_json(model.config))
     if model.can_generate() and "generation_config.json" not in source.files:
         companions.write_json(folder / "generation_config.json", json.loads(model.generation_config.to_json_string()))
     if not companions.TOKENIZER_FILES & source.files:
