@@ -50,7 +50,7 @@ def judge(report: Report, gates: Gates) -> None:
             reasons = [variant.problem] if variant.problem else gates.missed(variant.metrics)
             report.failures += [f"{model.name} {variant.label}: {reason}" for reason in reasons]
             suspect = any(layer.suspect for layer in variant.layers)
-            variant.verdict = "failed" if reasons else "suspect" if suspect else _grade(variant.metrics, set())
+            variant.verdict = "failed" if reasons else "suspect" if suspect else _grade(variant)
     for model in report.models:
         choices = [one for one in model.variants if one.dtype and one.size < model.reference.size and _fit(one, gates)]
         best = min(choices, key=lambda one: one.size, default=model.reference)
@@ -71,9 +71,12 @@ def _check_gates_apply(report: Report, gates: Gates) -> None:
             )
 
 
-def _grade(metrics: Metrics, ignored: set[str]) -> str:
+def _grade(variant: Variant) -> str:
+    metrics, ignored = variant.metrics, set()
     if "spectral_db" in metrics:
-        ignored = ignored | {"snr_db"}  # a shift in phase ruins it and cannot be heard
+        ignored = {"snr_db"}  # a shift in phase ruins it and cannot be heard
+    if "kl" in metrics and not any("kl" in output for output in variant.outputs.values()):
+        ignored = {"cosine", "snr_db"}  # an encoder's output matters only through its decoder
     steps = [
         sum(metrics[name] > limit if good < fair else metrics[name] < limit for limit in (good, fair))
         for name, (good, fair) in LIMITS.items()
