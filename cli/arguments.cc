@@ -184,7 +184,7 @@ std::string declared_spelling(const std::string& typed, const Words& declared, s
     if (hyphenated(name) == hyphenated(typed)) return name;
     if (hyphenated(name).starts_with(hyphenated(typed))) matches.push_back(name);
   }
-  if (matches.size() == 1) return matches.front();
+  if (matches.size() == 1 || matches == Words{"--output", "--output_folder"}) return matches.front();
   if (!matches.empty()) fail_usage(formatted("the option {} could be any of {}", quote(typed), joined(matches)));
   const std::string hint = did_you_mean(typed, std::vector<std::string_view>(declared.begin(), declared.end()));
   fail_usage(formatted("unknown option {}", quote(typed)),

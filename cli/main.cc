@@ -10,7 +10,7 @@
 
 namespace {
 
-std::atomic<int> received_signal = 0;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables): for the handler.
+std::atomic<int> received_signal = 0;
 
 // The first signal asks the run to stop and clean up. A second one of its kind kills at once.
 void cancel_on(int number) {

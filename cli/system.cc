@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "io/file.h"
 
-extern char** environ;  // NOLINT(readability-redundant-declaration): not every unistd.h declares it.
+extern char** environ;
 
 namespace onnxq {
 namespace {
@@ -51,13 +51,13 @@ bool write_text(std::FILE* stream, std::string_view text) {
 }
 
 bool is_capable_terminal(std::FILE* stream) {
-  const char* terminal = std::getenv("TERM");  // NOLINT(concurrency-mt-unsafe): no worker has started.
+  const char* terminal = std::getenv("TERM");
   return isatty(fileno(stream)) == 1 && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 void hand_over_to_python(std::span<const std::string> arguments) {
   // Else Python imports from the current folder, which may be a repository that a stranger wrote.
-  setenv("PYTHONSAFEPATH", "1", 1);  // NOLINT(concurrency-mt-unsafe): no worker has started.
+  setenv("PYTHONSAFEPATH", "1", 1);
   const std::string& verb = arguments.front();
   if (!python_has_package()) {
     throw Error(Error::Kind::kIo,

@@ -21,7 +21,7 @@ struct Json {
   std::string key;            // In the object that holds this value.
   std::vector<Json> items;    // Of an array or an object, in order.
 
-  // NOLINTBEGIN(google-explicit-constructor): a value stands for its JSON, so that documents read as literals.
+  // Not explicit: a value stands for its JSON, so that documents read as literals.
   Json() = default;
   Json(std::string_view value) : type(Type::kString), text(value) {}
   Json(const std::string& value) : type(Type::kString), text(value) {}
@@ -35,7 +35,6 @@ struct Json {
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
   template <typename T>
   Json(const std::vector<T>& values) : type(Type::kArray), items(values.begin(), values.end()) {}
-  // NOLINTEND(google-explicit-constructor)
 
   static Json number(std::string spelling);
   static Json array();

@@ -206,7 +206,6 @@ std::optional<std::string> Resolver::compare_op_types(const std::string& model,
 }
 
 const RecipeModel& Resolver::recipe_for(const std::string& model) const {
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): callers have checked.
   return *std::ranges::find(recipe_->models, model, &RecipeModel::name);
 }
 
