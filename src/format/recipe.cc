@@ -88,7 +88,7 @@ Json variant_json(const Settings& settings) {
   Json object = Json::object({{"compat", settings.compat},
                               {"target", std::string_view(traits(settings.target).name)},
                               {"method", kMethodNames.at(static_cast<std::size_t>(settings.method))}});
-  // All of them, whatever the mode: a weight that is given another mode's scheme follows that mode's options.
+  // All of them, whatever the mode, so that a replay depends on no default.
   write_options(all_options_of(settings), object);
   Json& weights = object.set("weights", Json::object());
   for (const PlannedWeight& weight : settings.replayed) {

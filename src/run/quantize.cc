@@ -5,11 +5,11 @@
 #include <unordered_set>
 
 #include "base/error.h"
-#include "format/repository_config.h"
 #include "plan/modes.h"
 #include "run/config_record.h"
 #include "run/inputs.h"
 #include "run/output_folders.h"
+#include "run/repository.h"
 #include "run/resolve.h"
 #include "run/system_errors.h"
 #include "run/variants.h"
@@ -18,9 +18,6 @@ namespace onnxq {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kRepositoryConfigName = "config.json";
-constexpr std::uint64_t kLargestRepositoryConfig = std::uint64_t{16} << 20;
 
 // Indices into OutputFolders.
 constexpr std::size_t kModelsFolder = 0;
@@ -67,7 +64,9 @@ class Run {
     warn_of_idle_overrides();
 
     record_config(earlier);
-    if (paths_.is_repository) record_data_file_counts();
+    if (const auto text = corrected_repository_config(paths_, report_.models, report_.warnings)) {
+      stage(kRootFolder, kRepositoryConfigName, *text);
+    }
     if (!options_.save_recipe.empty()) save_recipe();
     workers_.checkpoint();
     if (folders_) folders_->publish(files_read_);
@@ -172,30 +171,6 @@ class Run {
                                            printable_path(report_.config), printable_path(options_.config)));
     }
     stage(kRootFolder, kConfigFileName, config_text(config));
-  }
-
-  void record_data_file_counts() {
-    std::vector<DataFileCount> counts;
-    std::vector<std::string> names;
-    for (std::size_t index = 0; index < paths_.models.size(); ++index) {
-      names.push_back(paths_.models[index].name);
-      for (const VariantReport& variant : report_.models[index].variants) {
-        counts.push_back({names.back(), variant.path.filename().string(), variant.data_files.size()});
-      }
-    }
-    // A new output folder starts from the input's file, without which Transformers.js could not load it.
-    std::error_code ignored;
-    fs::path source = paths_.output_root / kRepositoryConfigName;
-    if (!fs::exists(source, ignored)) source = paths_.input_root / kRepositoryConfigName;
-    std::optional<std::string> text;
-    try {
-      const std::string bytes = fs::exists(source, ignored) ? read_small_file(source, kLargestRepositoryConfig) : "{}";
-      text = record_data_files(bytes, source, counts, names);
-    } catch (const Error& error) {
-      if (std::ranges::any_of(counts, [](const DataFileCount& file) { return file.count > 0; })) throw;
-      report_.warnings.emplace_back(error.what());
-    }
-    if (text) stage(kRootFolder, kRepositoryConfigName, *text);
   }
 
   void save_recipe() {
