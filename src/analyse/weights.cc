@@ -157,6 +157,12 @@ bool is_weight_sized(const Tensor& tensor) {
   return is_float_or_half(tensor.type) && tensor.bytes && tensor.elements() >= kLeastWeightElements;
 }
 
+bool is_vector(const Tensor& tensor) { return std::ranges::count(tensor.dims, 1) + 1 >= tensor.rank(); }
+
+bool Weight::is_only_looked_up() const {
+  return std::ranges::all_of(readers, [](const Reader& candidate) { return candidate.role == Role::kLookup; });
+}
+
 const Reader* Weight::reader(Role role) const {
   const auto found = std::ranges::find_if(
       readers, [&](const Reader& candidate) { return candidate.role == role && candidate.channels == channels; });

@@ -13,6 +13,9 @@ namespace onnxq {
 // Whether a tensor is large enough for quantizing to pay for the nodes that it adds.
 bool is_weight_sized(const Tensor& tensor);
 
+// Whether at most one dimension is not 1, as in a bias or a gain.
+bool is_vector(const Tensor& tensor);
+
 // A tensor seen as a matrix of `rows` rows, whose rows or columns are the channels that get a scale each.
 struct Channels {
   std::int64_t rows = 1;
@@ -47,6 +50,7 @@ struct Weight {
   // The first reader in this role that can use the weight's channels, or null.
   const Reader* reader(Role role) const;
   bool is_learned() const;
+  bool is_only_looked_up() const;
 };
 
 std::vector<Weight> find_weights(const Model& model, const Usage& usage);

@@ -28,7 +28,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"symmetric", &Scheme::symmetric, kBlocks},
     {"rtn", &Scheme::rtn, kBlocks},
     {"smooth", &Scheme::smooth, kEightBit | kBlocks},
-    {"weight-only", &Scheme::weight_only, kEightBit | kBlocks},
+    {"weight-only", &Scheme::weight_only, kEightBit | kBlocks | kBnb4},
 });
 
 constexpr std::array kBlockSizes = {16, 32, 64, 128, 256};

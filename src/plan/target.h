@@ -16,6 +16,7 @@ struct TargetTraits {
   std::int64_t highest_ir_version;
   std::int64_t highest_opset;
   bool runs_in_wasm;     // Whether speed in WebAssembly matters.
+  bool only_wasm;        // Whether nothing else does.
   bool block_operators;  // MatMulNBits of 4 bits, and MatMulBnb4. Without them, blocks are unpacked at load.
   bool two_bit_matmul;   // MatMulNBits of 2 bits.
   bool block_gather;     // GatherBlockQuantized on packed bytes with zero points.

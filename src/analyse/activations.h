@@ -1,0 +1,22 @@
+// What the graph says about an activation without running it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "analyse/usage.h"
+
+namespace onnxq {
+
+struct Norm {
+  TensorPtr gain;
+  TensorPtr bias;  // Null if there is none.
+};
+
+// The norm over `width` channels that `activation` comes from, fused or spelled out in arithmetic.
+std::optional<Norm> find_norm(const Usage& usage, ValueId activation, std::int64_t width);
+
+// Whether `activation` comes from a rectifier or a gate such as GELU, whose rows differ widely in size.
+bool follows_nonlinearity(const Usage& usage, ValueId activation);
+
+}  // namespace onnxq

@@ -1,0 +1,17 @@
+// How large a product's operands are at each step of the axis that it sums over, relative to the median step.
+#pragma once
+
+#include <vector>
+
+#include "analyse/activations.h"
+#include "analyse/weights.h"
+
+namespace onnxq {
+
+// Of the activations, estimated from the gain and bias of the norm that makes them.
+std::vector<float> activation_profile(const Norm& norm);
+
+// Of the weight: the mean magnitude over its channels, or over a sample where there are many.
+std::vector<float> weight_profile(const Weight& weight);
+
+}  // namespace onnxq

@@ -1,0 +1,148 @@
+#include "plan/defaults.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "plan/balance.h"
+#include "plan/target.h"
+
+namespace onnxq {
+namespace {
+
+using enum Scheme::Storage;
+
+constexpr std::int64_t kOpsetWithBroadcasting = 7;
+constexpr std::int64_t kOpsetWithDynamicQuantization = 11;
+// Longer than any bias or gain, even that of a vocabulary.
+constexpr std::int64_t kLeastQuantizedVector = std::int64_t{1} << 19;
+// Beyond this ratio of the largest value to the typical one, 8 bits leave the typical one only a few levels.
+constexpr float kHighestCrest = 64;
+// Factors take four bytes for each step of the depth, which a narrow weight does not repay.
+constexpr std::int64_t kLeastBalancedChannels = 128;
+// A table that is at most this fraction of the model, such as one of positions, costs little in 8 bits.
+constexpr std::int64_t kMinorShare = 20;
+
+// Tables and terms can be anything that an exporter has folded; what the other learned roles read is a weight for sure.
+bool has_coefficients(const Weight& weight) {
+  return std::ranges::any_of(
+      weight.readers, [](const Reader& reader) { return is_learned(reader.role) && reader.role != Role::kLookup; });
+}
+
+std::string reason_in_values(const Weight& weight, const ValueFacts& facts) {
+  if (facts.has_mask_values || facts.extremes.has_infinity) return "it holds mask values, which must stay exact";
+  if (facts.extremes.has_nan) return "it holds NaN";
+  if (facts.whole_numbers && facts.extremes.largest_finite > 1) return "it holds whole numbers, which must stay exact";
+  if (facts.whole_numbers && facts.extremes.largest_finite > 0 && weight.is_learned()) {
+    return "it holds only zeros and ones, which must stay exact";
+  }
+  if (!weight.is_learned() && facts.largest_unmasked > kHighestCrest * facts.root_mean_square) {
+    return "its values span too wide a range for 8 bits";
+  }
+  return {};
+}
+
+}  // namespace
+
+Defaults::Defaults(const AnalysedModel& analysed, const Settings& settings, Probe& probe)
+    : analysed_(analysed), settings_(settings), probe_(probe) {
+  for (const Weight& weight : analysed.weights) total_elements_ += weight.tensor->elements();
+}
+
+Decision Defaults::decide(const Weight& weight) const {
+  const Extremes extremes = probe_.facts(*weight.tensor).extremes;
+  if ((extremes.has_nan && weight.is_learned()) || (extremes.has_infinity && has_coefficients(weight))) {
+    fail_not_finite(analysed_.model.values.name(weight.value), extremes);
+  }
+  if (settings_.mode == Mode::kFp16) return unquantized({});
+  if (std::string reason = reason_to_keep(weight); !reason.empty()) return unquantized(std::move(reason));
+  return constrain(weight, settings_.is_eight_bit() || !suits_blocks(weight) ? eight_bits(weight) : low_bits(weight));
+}
+
+Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
+  const std::int64_t opset = analysed_.model.opset();
+  if (wanted.storage == kFloat) return {wanted, "a pattern or a recipe says so"};
+  if (weight.is_input) return unquantized("it is the default of a graph input, which callers may replace");
+  if (opset < kOpsetWithBroadcasting)
+    return unquantized(formatted("the model has opset {}, and onnxq needs 7 or later", opset));
+
+  const TargetTraits& target = traits(settings_.target);
+  if (wanted.is_eight_bit() && opset < kOpsetWithDynamicQuantization) wanted.weight_only = true;
+  if (wanted.is_blocks() && !target.block_operators) wanted.weight_only = true;
+  if (wanted.storage == kQ2 && !target.two_bit_matmul) wanted.weight_only = true;
+  if (wanted.is_bnb4()) {
+    wanted.weight_only = wanted.weight_only || !target.block_operators;
+    // Its blocks run on from one channel into the next, which only its own operator can follow.
+    const bool needs_unpacking = wanted.weight_only || std::ranges::any_of(weight.readers, [&](const Reader& reader) {
+                                   return reader.role != Role::kProduct || reader.channels != weight.channels;
+                                 });
+    if (needs_unpacking && weight.depth() % wanted.block_size != 0)
+      return {{.storage = kInt8, .weight_only = true}, {}};
+  }
+  return {wanted, {}};
+}
+
+Decision Defaults::unquantized(std::string reason) const {
+  return {{.storage = settings_.computes_in_half() ? kHalf : kFloat}, std::move(reason)};
+}
+
+std::string Defaults::reason_to_keep(const Weight& weight) const {
+  for (const Reader& reader : weight.readers) {
+    if (reader.node == nullptr) continue;
+    if (settings_.blocks(reader.node->op_type))
+      return formatted("{} is in the block list", printable(reader.node->op_type));
+    if (reader.role == Role::kExact) {
+      return formatted("it reaches an operator that may need exact values, by way of {}", quote(reader.node->op_type));
+    }
+  }
+  if (weight.readers.empty()) return "only its shape is read";
+  if (has_coefficients(weight)) return {};
+  if (is_vector(*weight.tensor) && weight.tensor->elements() < kLeastQuantizedVector) {
+    return "it is a bias or a gain, where rounding costs much and saves little";
+  }
+  return reason_in_values(weight, probe_.facts(*weight.tensor));
+}
+
+Scheme Defaults::eight_bits(const Weight& weight) const {
+  // No WebGPU back end has the integer operators, so the 4-bit modes use floats that unpack at load.
+  if (!settings_.is_eight_bit()) return {.storage = kInt8, .weight_only = true};
+
+  Scheme scheme{.storage = settings_.weight_type == WeightType::kQInt8 ? kInt8 : kUint8,
+                .per_tensor = !settings_.per_channel,
+                .reduce_range = settings_.reduce_range};
+  if (const Reader* product = weight.reader(Role::kProduct)) {
+    scheme.smooth = norm_before(weight, analysed_.usage).has_value();
+    scheme.row_scales = follows_nonlinearity(analysed_.usage, product->node->input(0));
+  } else {
+    scheme.weight_only = weight.reader(Role::kAttention) == nullptr && weight.reader(Role::kLstm) == nullptr;
+  }
+  return scheme;
+}
+
+bool Defaults::suits_blocks(const Weight& weight) const {
+  const bool has_block_readers = std::ranges::all_of(weight.readers, [&](const Reader& reader) {
+    return (reader.role == Role::kProduct || reader.role == Role::kLookup) && reader.channels == weight.channels;
+  });
+  const bool is_mostly_padding = round_up<std::int64_t>(weight.depth(), settings_.block_size) * 2 > weight.depth() * 3;
+  const bool is_minor_table = weight.is_only_looked_up() && weight.tensor->elements() <= total_elements_ / kMinorShare;
+  return has_block_readers && weight.tensor->rank() == 2 && !is_mostly_padding && !is_minor_table;
+}
+
+Scheme Defaults::low_bits(const Weight& weight) const {
+  if (settings_.mode == Mode::kBnb4)
+    return {.storage = settings_.quant_type == 1 ? kNf4 : kFp4, .block_size = settings_.block_size};
+
+  // Two bits would lose a token's identity.
+  const bool two_bits =
+      (settings_.mode == Mode::kQ2 || settings_.mode == Mode::kQ2f16) && weight.reader(Role::kLookup) == nullptr;
+  const bool rtn = settings_.method == Method::kRtn;
+  return {
+      .storage = two_bits ? kQ2 : kQ4,
+      .smooth = !rtn && weight.reader(Role::kProduct) != nullptr && weight.channel_count() >= kLeastBalancedChannels,
+      .block_size = settings_.block_size,
+      .symmetric = settings_.is_symmetric,
+      .rtn = rtn};
+}
+
+}  // namespace onnxq

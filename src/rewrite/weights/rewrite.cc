@@ -1,0 +1,204 @@
+#include "rewrite/weights/rewrite.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "rewrite/weights/eight_bit_form.h"
+#include "rewrite/weights/form.h"
+
+namespace onnxq {
+namespace {
+
+struct StoredWeight {
+  const Weight* weight = nullptr;
+  std::unique_ptr<Form> form;
+  EightBitForm* eight_bit = nullptr;  // The same object, if it is one.
+  ValueId inverse_factors = kAbsent;
+};
+
+// A reader that may get a quantized operator.
+struct Match {
+  StoredWeight* stored = nullptr;
+  const Reader* reader = nullptr;
+};
+
+class Rewriter {
+ public:
+  Rewriter(const AnalysedModel& analysed, Balancer& balancer, RewriteContext& context)
+      : original_(analysed.model), model_(analysed.model), balancer_(balancer), context_(context) {}
+
+  void store(const Weight& weight, const Scheme& scheme) {
+    if (scheme.storage == Scheme::Storage::kFloat) return;
+    if (scheme.storage == Scheme::Storage::kHalf) {
+      if (!context_.settings.computes_in_half() && weight.tensor->type == ElementType::kFloat) store_as_half(weight);
+      return;
+    }
+    Balance balance;
+    if (scheme.smooth)
+      balance = scheme.is_eight_bit() ? balancer_.for_eight_bits(weight) : balancer_.for_blocks(weight);
+    const FormRequest request{weight, scheme, balance, prologue_for(weight), shared_, context_};
+
+    StoredWeight& stored = stored_.emplace_back(StoredWeight{&weight});
+    if (scheme.is_eight_bit()) {
+      auto form = std::make_unique<EightBitForm>(request);
+      stored.eight_bit = form.get();
+      stored.form = std::move(form);
+    } else {
+      stored.form = make_block_form(request);
+    }
+    if (balance.factors) stored.inverse_factors = inverse_of(balance.factors, weight);
+    replaced_.insert(weight.value);
+
+    for (const Reader& reader : weight.readers) {
+      const bool has_operator = reader.role == Role::kLookup || (!scheme.weight_only && reader.role < Role::kLinear);
+      if (has_operator && reader.channels == weight.channels)
+        matches_[{reader.node, reader.input}] = {&stored, &reader};
+    }
+  }
+
+  Model finish() && {
+    rewrite(original_.graph, model_.graph);
+    for (StoredWeight& stored : stored_) define_unpacked(stored);
+    Graph& graph = model_.graph;
+    std::erase_if(graph.initializers,
+                  [&](const Initializer& initializer) { return replaced_.contains(initializer.value); });
+    graph.nodes.insert(graph.nodes.begin(), std::make_move_iterator(prologue_.begin()),
+                       std::make_move_iterator(prologue_.end()));
+
+    bool needs_domain = false;
+    for_each_node(graph, [&](const Node& node) { needs_domain = needs_domain || node.domain == kMicrosoftDomain; });
+    if (needs_domain) model_.import_domain(kMicrosoftDomain, 1);
+    return std::move(model_);
+  }
+
+ private:
+  Builder prologue_for(const Weight& weight) { return {model_, prologue_, model_.values.name(weight.value)}; }
+
+  void store_as_half(const Weight& weight) {
+    const Extremes extremes = context_.probe.facts(*weight.tensor).extremes;
+    if (!suits_half(extremes.largest_finite) || extremes.has_nan || extremes.has_infinity) {
+      context_.kept_reasons[weight.tensor->bytes.get()] = "its values do not fit float16";
+      return;
+    }
+    Builder builder = prologue_for(weight);
+    const ValueId halves = builder.constant("fp16", context_.encoders.half(weight.tensor, {}));
+    builder.finish(builder.cast(halves, ElementType::kHalf, ElementType::kFloat), weight.value);
+    replaced_.insert(weight.value);
+  }
+
+  ValueId inverse_of(const DepthVector& factors, const Weight& weight) {
+    ValueId& value = inverses_[factors];
+    if (value == kAbsent) {
+      std::vector<float> inverse = *factors;
+      for (float& factor : inverse) factor = 1 / factor;
+      value = prologue_for(weight).constant("balance", make_floats({std::ssize(inverse)}, inverse));
+    }
+    return value;
+  }
+
+  void define_unpacked(StoredWeight& stored) {
+    const Weight& weight = *stored.weight;
+    Builder builder = prologue_for(weight);
+    ValueId values = stored.form->unpack();
+    if (stored.inverse_factors != kAbsent) {
+      const bool depth_is_last = weight.channels.axis == Axis::kRows;
+      values =
+          builder.op("Mul", {values, depth_is_last ? stored.inverse_factors
+                                                   : builder.reshape(stored.inverse_factors, {weight.depth(), 1})});
+    }
+    builder.finish(builder.cast(values, ElementType::kFloat, weight.tensor->type), weight.value);
+  }
+
+  // `graph` is a copy of `original`, whose nodes are the ones that analysis refers to.
+  void rewrite(const Graph& original, Graph& graph) {
+    std::vector<Node> nodes;
+    nodes.reserve(graph.nodes.size());
+    Activations activations;
+    for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+      const Node& source = original.nodes[index];
+      if (replace(source, nodes, activations)) continue;
+      Node& node = nodes.emplace_back(std::move(graph.nodes[index]));
+      for (std::size_t attribute = 0; attribute < node.attributes.size(); ++attribute) {
+        for (std::size_t subgraph = 0; subgraph < node.attributes[attribute].graphs.size(); ++subgraph) {
+          rewrite(source.attributes[attribute].graphs[subgraph], node.attributes[attribute].graphs[subgraph]);
+        }
+      }
+    }
+    graph.nodes = std::move(nodes);
+  }
+
+  bool replace(const Node& node, std::vector<Node>& nodes, Activations& activations) {
+    const auto first = matches_.lower_bound({&node, 0});
+    if (first == matches_.end() || first->first.first != &node) return false;
+    const auto& [stored, reader] = first->second;
+    Builder builder(model_, nodes, model_.values.name(node.output()));
+    if (reader->role == Role::kProduct) {
+      builder.finish(product(builder, activations, node, *stored, reader->type), node.output(), node.name);
+      return true;
+    }
+    if (reader->role == Role::kLookup) {
+      ValueId rows = stored->form->look_up(builder, node.input(1));
+      if (stored->inverse_factors != kAbsent) rows = builder.op("Mul", {rows, stored->inverse_factors});
+      builder.finish(builder.cast(rows, ElementType::kFloat, reader->type), node.output(), node.name);
+      return true;
+    }
+
+    // The other operators exist only for 8 bits, and have no place for factors.
+    if (stored->eight_bit == nullptr || stored->inverse_factors != kAbsent) return false;
+    if (reader->role == Role::kConv) return stored->eight_bit->rewrite_conv(builder, activations, node, reader->type);
+    if (reader->role == Role::kAttention)
+      return stored->eight_bit->rewrite_attention(builder, activations, node, reader->type);
+    const auto recurrence = matches_.find({&node, 2});
+    return reader->input == 1 && reader->type == ElementType::kFloat && recurrence != matches_.end() &&
+           recurrence->second.stored->eight_bit != nullptr &&
+           EightBitForm::rewrite_lstm(builder, node, *stored->eight_bit, *recurrence->second.stored->eight_bit);
+  }
+
+  // MatMul(x, W) or Gemm(x, W, c) -> alpha * multiply(x) + beta * c. The form has taken care of transB. The bias stays
+  // in an Add of its own, since WebGPU's MatMulNBits takes none.
+  static ValueId product(Builder& builder, Activations& activations, const Node& node, StoredWeight& stored,
+                         ElementType type) {
+    const auto times = [&](ValueId value, ElementType value_type, std::string_view name) {
+      const float factor = node.float_or(name, 1);
+      if (factor == 1) return value;
+      return builder.op(
+          "Mul", {value, builder.cast(builder.constant(name, make_scalar(factor)), ElementType::kFloat, value_type)});
+    };
+    const ValueId left = node.int_or("transA", 0) != 0 ? builder.transpose(node.input(0)) : node.input(0);
+    const Form::Result result = stored.form->multiply(builder, activations, {left, type, stored.inverse_factors});
+    const ValueId scaled = builder.cast(times(result.value, result.type, "alpha"), result.type, type);
+    if (node.input(2) == kAbsent || node.float_or("beta", 1) == 0) return scaled;
+    return builder.op("Add", {scaled, times(node.input(2), type, "beta")});
+  }
+
+  const Model& original_;
+  Model model_;
+  Balancer& balancer_;
+  RewriteContext& context_;
+  std::vector<Node> prologue_;
+  SharedConstants shared_;
+  std::deque<StoredWeight> stored_;
+  std::map<std::pair<const Node*, std::size_t>, Match> matches_;
+  std::unordered_map<DepthVector, ValueId> inverses_;
+  std::unordered_set<ValueId> replaced_;
+};
+
+}  // namespace
+
+Model rewrite_weights(const AnalysedModel& analysed, const Plan& plan, Balancer& balancer, RewriteContext& context) {
+  Rewriter rewriter(analysed, balancer, context);
+  for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
+    const Weight& weight = analysed.weights[index];
+    const Decision& decision = plan.decisions[index];
+    if (!decision.reason.empty()) context.kept_reasons[weight.tensor->bytes.get()] = decision.reason;
+    rewriter.store(weight, decision.scheme);
+  }
+  return std::move(rewriter).finish();
+}
+
+}  // namespace onnxq

@@ -1,0 +1,175 @@
+#include "run/variants.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "base/error.h"
+#include "emit/layout.h"
+#include "passes/dead_code.h"
+#include "passes/inline_functions.h"
+#include "passes/lift_weights.h"
+#include "passes/merge_duplicates.h"
+#include "plan/balance.h"
+#include "plan/plan.h"
+#include "rewrite/compat/rewrite.h"
+#include "rewrite/half/convert.h"
+#include "rewrite/weights/rewrite.h"
+#include "run/findings.h"
+
+namespace onnxq {
+namespace {
+
+// Makes the weights visible. Compat must see the graph as the old script did.
+Model normalise(Model model, bool compat, Workers& workers) {
+  unlist_initializers(model);
+  if (!compat) {
+    inline_functions(model, Inline::kAroundWeights);
+    lift_weights(model);
+    merge_duplicates(model, workers);
+  }
+  model.values.share();
+  return model;
+}
+
+// The variants of one model that start from the same graph.
+class Pipeline {
+ public:
+  Pipeline(Model model, std::span<const VariantRequest> requests, std::uint64_t max_file_size, Workers& workers)
+      : requests_(requests),
+        max_file_size_(max_file_size),
+        workers_(workers),
+        analysed_(normalise(std::move(model), requests.front().settings.compat, workers)),
+        balancer_(analysed_.usage),
+        built_(requests.size()) {}
+
+  std::vector<BuiltVariant> run(OutputFolder* folder) && {
+    // Plans are made on samples of the values. The rare weight that belies its sample shows in encoding, and costs a
+    // second round.
+    while (true) {
+      const std::vector<Plan> plans = plan();
+      Encoders encoders;
+      std::vector<std::unique_ptr<Layout>> layouts(requests_.size());
+      workers_.for_each(requests_.size(), [&](std::size_t index, unsigned) {
+        layouts[index] = rewrite_and_lay_out(requests_[index], plans[index], encoders, built_[index]);
+      });
+      if (folder == nullptr) return std::move(built_);
+
+      // From here on every offset is fixed.
+      std::vector<Placement> placements;
+      for (auto& layout : layouts) std::exchange(layout, nullptr)->stage(*folder, placements);
+      const std::vector<Misfit> misfits = write_tensors(placements, workers_);
+      folder->close_staged();
+      if (misfits.empty()) return std::move(built_);
+      for (const Misfit& misfit : misfits) learn(misfit);
+    }
+  }
+
+ private:
+  std::vector<Plan> plan() {
+    std::vector<Plan> plans(requests_.size());
+    workers_.for_each(plans.size(), [&](std::size_t index, unsigned) {
+      plans[index] = make_plan(analysed_, requests_[index].settings, probe_);
+    });
+    // Balancing blocks reads the weights, so it is spread over the workers here and not left to the first rewrite.
+    workers_.for_each(analysed_.weights.size(), [&](std::size_t weight, unsigned) {
+      const auto balances = [&](const Plan& plan) {
+        return !plan.decisions.empty() && plan.decisions[weight].scheme.is_blocks() &&
+               plan.decisions[weight].scheme.smooth;
+      };
+      if (std::ranges::any_of(plans, balances)) balancer_.for_blocks(analysed_.weights[weight]);
+    });
+    return plans;
+  }
+
+  Model rewrite(const Plan& plan, RewriteContext& context) {
+    Model model = context.settings.compat ? analysed_.model : rewrite_weights(analysed_, plan, balancer_, context);
+    if (context.settings.compat && context.settings.mode != Mode::kFp16) rewrite_compat(model, context);
+    remove_dead_code(model);
+    if (context.settings.computes_in_half()) {
+      inline_functions(model, Inline::kAll);
+      convert_to_half(model, context);
+      remove_dead_code(model);
+    }
+    return model;
+  }
+
+  std::unique_ptr<Layout> rewrite_and_lay_out(const VariantRequest& request, const Plan& plan, Encoders& encoders,
+                                              BuiltVariant& built) {
+    RewriteContext context{.settings = request.settings,
+                           .encoders = encoders,
+                           .probe = probe_,
+                           .pinned = plan.pinned,
+                           .warnings = plan.warnings};
+    const Model model = rewrite(plan, context);
+    auto layout = std::make_unique<Layout>(model, request.path.filename(), max_file_size_);
+
+    built = {.report = {.mode = request.settings.mode,
+                        .path = request.path,
+                        .bytes = layout->total_bytes(),
+                        .kept = find_kept_weights(model, context),
+                        .warnings = context.warnings},
+             .overrides_matched = plan.overrides_matched};
+    VariantReport& report = built.report;
+    for (std::size_t index = 0; index < layout->data_file_count(); ++index)
+      report.data_files.emplace_back(data_file_name(request.path, index));
+    std::ranges::move(target_warnings(model, request.settings, !report.data_files.empty()),
+                      std::back_inserter(report.warnings));
+    if (mostly_unpacks(analysed_, plan)) {
+      report.warnings.emplace_back("most weights unpack to float at load: the download is smaller, the memory is not");
+    }
+    for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
+      built.plan.push_back(
+          {analysed_.model.values.name(analysed_.weights[index].value), scheme_text(plan.decisions[index].scheme)});
+    }
+    return layout;
+  }
+
+  void learn(const Misfit& misfit) {
+    if (probe_.learn(misfit)) return;
+    std::string name = misfit.source->name;
+    for_each_tensor(analysed_.model, [&](const std::string& value_name, const Tensor& tensor) {
+      if (tensor.bytes == misfit.source->bytes) name = value_name;
+    });
+    if (misfit.extremes.has_nan || misfit.extremes.has_infinity) fail_not_finite(name, misfit.extremes);
+    fail_input(
+        formatted("weight {} reaches {}, which does not suit float16", quote(name), misfit.extremes.largest_finite),
+        "leave that weight as it is with --keep");
+  }
+
+  std::span<const VariantRequest> requests_;
+  std::uint64_t max_file_size_;
+  Workers& workers_;
+  AnalysedModel analysed_;
+  Probe probe_;
+  Balancer balancer_;
+  std::vector<BuiltVariant> built_;
+};
+
+}  // namespace
+
+std::vector<BuiltVariant> build_variants(LoadedModel input, std::span<const VariantRequest> requests,
+                                         std::uint64_t max_file_size, OutputFolder* folder, Workers& workers) {
+  std::vector<BuiltVariant> built;
+  try {
+    // Only an edited recipe mixes compat with the default, so this is nearly always one round.
+    while (!requests.empty()) {
+      const auto differs = [&](const VariantRequest& request) {
+        return request.settings.compat != requests.front().settings.compat;
+      };
+      const auto alike =
+          requests.first(static_cast<std::size_t>(std::ranges::find_if(requests, differs) - requests.begin()));
+      requests = requests.subspan(alike.size());
+      Model model = requests.empty() ? std::exchange(input.model, {}) : input.model;
+      std::ranges::move(Pipeline(std::move(model), alike, max_file_size, workers).run(folder),
+                        std::back_inserter(built));
+    }
+  } catch (const Error& error) {
+    rethrow_about(input.path(), error);
+  }
+  for (const auto& file : input.files) file->check_unchanged();
+  return built;
+}
+
+}  // namespace onnxq
