@@ -121,6 +121,13 @@ def test_images_follow_the_preprocessor(tmp_path, sizes, shape, sees_the_edge):
     assert (values[0, 0, 0, 0] < 0) == sees_the_edge
 
 
+def test_without_a_preprocessor_the_config_gives_the_size_of_synthetic_images(tmp_path):
+    models.write_json(tmp_path / "config.json", {"vision_config": {"image_size": 32}})
+    inputs, _, builder = build(models.save(models.image_classifier(), tmp_path / "model.onnx"))
+    assert inputs.samples[0].feed["pixel_values"].shape == (1, 3, 32, 32)
+    assert "verify used synthetic images" in builder.notes[0]
+
+
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
 def test_audio_becomes_whispers_features_at_any_sample_rate(tmp_path, rate):
     models.write_json(tmp_path / "preprocessor_config.json", {"feature_extractor_type": "WhisperFeatureExtractor"})
@@ -150,11 +157,12 @@ def test_kokoro_gets_the_voice_for_the_length_of_its_text(tmp_path):
     net.op("Mul", "style", "speed", out="waveform")
     specs = [("input_ids", models.I64, 1, "length"), ("style", models.F32, 1, 4), ("speed", models.F32, 1)]
     model = net.model([models.value(*spec) for spec in specs], [models.value("waveform", models.F32, 1, 4)])
-    models.write_tokenizer(tmp_path)
+    models.write_json(tmp_path / "tokenizer.json", {"model": {"vocab": {"$": 0, " ": 16, "a": 43}}})
     (tmp_path / "voices").mkdir()
     np.arange(40, dtype=np.float32).tofile(tmp_path / "voices/a.bin")
-    (tmp_path / "phonemes.txt").write_text("a a a a a")
+    (tmp_path / "phonemes.txt").write_text("a a")
     inputs, session, _ = build(models.save(model, tmp_path / "onnx/model.onnx"), tmp_path / "phonemes.txt")
+    assert inputs.samples[0].feed["input_ids"].tolist() == [[0, 43, 16, 43, 0]]
     assert inputs.samples[0].play(session)["waveform"].tolist() == [[12, 13, 14, 15]]
 
 

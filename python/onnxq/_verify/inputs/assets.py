@@ -42,6 +42,10 @@ class Assets:
             table = self.piper["phoneme_id_map"]
             symbols = [part for symbol in f"^{text}" if symbol in table for part in (symbol, "_")]
             return [number for symbol in (*symbols, "$") for number in table.get(symbol, ())]
+        model = self._description.get("model")
+        if isinstance(model, dict) and set(model) == {"vocab"}:
+            # A bare vocabulary of characters, which only Transformers.js reads. Kokoro's has "$" for both ends.
+            return [model["vocab"][symbol] for symbol in f"${text}$" if symbol in model["vocab"]]
         return list(self._tokenizer.encode(text).ids)
 
     def voice(self, width: int, tokens: int) -> Array | None:
@@ -53,12 +57,16 @@ class Assets:
         return np.asarray(table.reshape(-1, 1, width)[np.clip(tokens - 2, 0, table.size // width - 1)])
 
     @cached_property
+    def _description(self) -> Json:
+        return self._json("tokenizer.json")
+
+    @cached_property
     def _tokenizer(self) -> Any:
         require("tokenizers")
         from tokenizers import Tokenizer
 
         # Samples run one at a time, and padding would count as content in every metric.
-        description = self._json("tokenizer.json") | {"padding": None, "truncation": None}
+        description = self._description | {"padding": None, "truncation": None}
         try:
             tokenizer: Any = Tokenizer.from_str(json.dumps(description))
             return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # a step since version 1

@@ -200,6 +200,7 @@ class _ModelInputs:
     def _content(self, index: int, spec: Input) -> Array | None:
         data, config = self._builder.data, self._assets.preprocessor
         if media.takes_image(spec):
+            config = {"size": self._assets.setting("image_size", "vision_config", "encoder")} | config
             return media.image_input(self._take("images", index, data.images, standins.images()), spec, config)
         if media.takes_audio(spec, config):
             return media.audio_input(self._take("audio", index, data.clips, standins.clips()), spec, config)

@@ -54,6 +54,8 @@ def _image_sizes(original: tuple[int, int], config: Json) -> tuple[tuple[int, in
         return (size, size) if isinstance(size, int) else (size["height"], size["width"])
 
     size = config.get("size") or _DEFAULT_SIDE
+    if isinstance(size, list):
+        size = {"height": size[0], "width": size[-1]}
     crop = pair(config["crop_size"]) if config.get("do_center_crop") and config.get("crop_size") else None
     if isinstance(size, int) and (crop or config.get("crop_pct")):
         size = {"shortest_edge": size}
