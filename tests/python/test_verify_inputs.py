@@ -54,6 +54,14 @@ def test_without_a_tokenizer_ids_cover_the_table(tmp_path):
     assert "random values for input_ids" in builder.notes[0]
 
 
+def test_random_inputs_agree_on_a_named_dimension(tmp_path):
+    net = models.Net()
+    net.op("MatMul", "left", "right", out="y")
+    specs = [models.value("left", models.F32, 3, "n"), models.value("right", models.F32, "n", 5)]
+    path = models.save(net.model(specs, [models.value("y", models.F32, 3, 5)]), tmp_path / "model.onnx")
+    assert [value.shape for value in build(path)[0].samples[0].feed.values()] == [(3, 16), (16, 5)]
+
+
 @pytest.mark.parametrize("cross", [False, True])
 @pytest.mark.parametrize("form", ["merged", "with_past"])
 def test_steps_through_the_cache_give_the_logits_of_one_pass(tmp_path, form, cross):

@@ -31,6 +31,7 @@ class Input:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...]  # None for a free dimension
+    symbols: tuple[str | None, ...]  # the names of free dimensions; equal names mean equal sizes
 
     def sized(self, *free: int) -> tuple[int, ...]:
         """The shape with ``free[axis]`` for each free dimension; the last value serves for later axes."""
@@ -77,7 +78,9 @@ class Session:
             raise RunError(
                 f'{self.path}: input "{value.name}" has type {value.type}', "verify feeds plain tensors only"
             ) from None
-        return Input(value.name, dtype, tuple(d if isinstance(d, int) and d >= 0 else None for d in value.shape or ()))
+        dimensions = value.shape or ()
+        shape = tuple(one if isinstance(one, int) and one >= 0 else None for one in dimensions)
+        return Input(value.name, dtype, shape, tuple(one if isinstance(one, str) else None for one in dimensions))
 
 
 def _serialized(model: onnx.ModelProto, folder: Path, options: Any) -> bytes:

@@ -236,10 +236,14 @@ class _ModelInputs:
             return np.array({"input_lengths": [lead[1]], "scales": [0, 1, 0], "speed": [1]}[name], spec.dtype)
         if self._speech and name == "style" and (voice := self._assets.voice(spec.sized(1)[-1], lead[1])) is not None:
             return voice
-        return self._random_value(index, spec)
+        return self._random_value(index, spec, feed)
 
-    def _random_value(self, index: int, spec: Input) -> Array:
-        shape = spec.sized(1, _RANDOM_LENGTH)
+    def _random_value(self, index: int, spec: Input, feed: Tensors) -> Array:
+        sizes: dict[str | None, int] = {}
+        for name in filter(self._specs.__contains__, feed):
+            sizes |= zip(self._specs[name].symbols, feed[name].shape, strict=False)
+        wishes = zip(spec.symbols, spec.sized(1, _RANDOM_LENGTH), strict=True)
+        shape = [sizes.setdefault(symbol, size) if symbol else size for symbol, size in wishes]
         if spec.dtype.kind == "b":
             return np.full(shape, index % 2 == 0)  # a flag takes both branches
         self._random.append(spec.name)
