@@ -39,7 +39,8 @@ Balance Balancer::for_eight_bits(const Weight& weight) {
 }
 
 Balance Balancer::for_blocks(const Weight& weight) {
-  if (weight.reader(Role::kProduct) == nullptr) return {};
+  const Reader* product = weight.reader(Role::kProduct);
+  if (product == nullptr) return {};
   std::unique_lock lock(mutex_);
   if (const auto known = by_weight_.find(weight.value); known != by_weight_.end()) return known->second;
   lock.unlock();
@@ -48,7 +49,7 @@ Balance Balancer::for_blocks(const Weight& weight) {
   std::vector<float> importance(factors.size(), 1);
   if (const std::optional<Norm> norm = norm_before(weight, usage_)) importance = activation_profile(*norm);
   // An output head's error reaches the result undamped, so it follows the activations more closely.
-  const bool is_head = weight.reader(Role::kLookup) != nullptr;
+  const bool is_head = weight.reader(Role::kLookup) != nullptr || usage_.is_output(product->node->output());
   for (std::size_t step = 0; step < factors.size(); ++step) {
     const float own = std::clamp(factors[step], 0.25F, 4.0F);
     const float activation = std::clamp(importance[step], 1.0F, 16.0F);

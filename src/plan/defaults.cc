@@ -21,6 +21,8 @@ constexpr std::int64_t kLeastQuantizedVector = std::int64_t{1} << 19;
 constexpr float kHighestCrest = 64;
 // Factors take four bytes for each step of the depth, which a narrow weight does not repay.
 constexpr std::int64_t kLeastBalancedChannels = 128;
+// With fewer filters in a group, ConvInteger is no faster than float, and it is always less exact.
+constexpr std::int64_t kLeastIntegerFilters = 128;
 // A table that is at most this fraction of the model, such as one of positions, costs little in 8 bits.
 constexpr std::int64_t kMinorShare = 20;
 
@@ -114,6 +116,9 @@ Scheme Defaults::eight_bits(const Weight& weight) const {
   if (const Reader* product = weight.reader(Role::kProduct)) {
     scheme.smooth = norm_before(weight, analysed_.usage).has_value();
     scheme.row_scales = follows_nonlinearity(analysed_.usage, product->node->input(0));
+  } else if (const Reader* conv = weight.reader(Role::kConv);
+             conv != nullptr && weight.channel_count() / kLeastIntegerFilters >= conv->node->int_or("group", 1)) {
+    scheme.storage = kUint8;
   } else {
     scheme.weight_only = weight.reader(Role::kAttention) == nullptr && weight.reader(Role::kLstm) == nullptr;
   }
