@@ -100,6 +100,7 @@ std::string largest_text(std::span<const TensorInfo> tensors) {
   std::vector<Row> rows;
   for (const TensorInfo& tensor : tensors) {
     std::vector<AxisInfo> shape;
+    shape.reserve(tensor.shape.size());
     for (const std::int64_t size : tensor.shape) shape.push_back({size, {}});
     rows.push_back({human_bytes(tensor.bytes), tensor.type, shape_text(shape), tensor.reader, tensor.name});
   }

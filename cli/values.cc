@@ -80,7 +80,7 @@ Mode parse_mode(std::string_view flag, std::string_view word) {
 }
 
 Override parse_override(std::string_view flag, std::string_view word) {
-  const std::size_t equals = word.rfind('=');
+  const std::size_t equals = word.find('=');  // The first, because a scheme can hold "block=64".
   if (equals == 0 || equals == std::string_view::npos) {
     fail_usage(formatted("{} takes PATTERN=SCHEME, not {}", flag, quote(word)), "for example: --set '*lm_head*=int8'");
   }

@@ -20,9 +20,9 @@ std::int64_t JsonField::integer(std::int64_t least, std::int64_t most) const {
   std::string_view digits = require(Json::Type::kNumber, wanted).text;
   if (digits.ends_with(".0")) digits.remove_suffix(2);
   std::int64_t number = 0;
-  const char* end = digits.data() + digits.size();
-  const auto parsed = std::from_chars(digits.data(), end, number);
-  if (parsed.ec != std::errc() || parsed.ptr != end || number < least || number > most) fail_wanting(wanted);
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (error != std::errc() || end != digits.data() + digits.size() || number < least || number > most)
+    fail_wanting(wanted);
   return number;
 }
 

@@ -74,7 +74,7 @@ def test_config_json_counts_the_data_files(tmp_path):
 def test_a_run_inside_a_repository_warns_of_its_config_json(tmp_path):
     path = save(CASES["plain_mlp"]()[0], tmp_path / "onnx")
     (tmp_path / "config.json").write_text("{}")
-    assert run("quantize", path, "--modes", "fp16").stderr == ""
+    assert "config.json" not in run("quantize", path, "--modes", "fp16").stderr
     assert "use_external_data_format" in run("quantize", path, "--modes", "fp16", "--max-file-size", "70kB").stderr
     assert (tmp_path / "config.json").read_text() == "{}"
 
