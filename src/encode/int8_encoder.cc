@@ -111,13 +111,13 @@ class Int8Encoder final : public Encoder {
     }
     if (!outputs.wants(kCodes)) return;
     if (group_ > 1) grids = {by_channel(grids.scales, channels, scratch), by_channel(grids.zeros, channels, scratch)};
-    if (spec_.transposed_batch != 0) {
-      write_transposed_codes(tile, grids, outputs, scratch);
-      return;
-    }
     const auto codes = scratch.take<std::uint8_t>(tile.values.size());
     kernels::encode_int8(tile.channels(spec_.channels, spec_.factors), grids.scales, grids.zeros, limits(), codes);
-    outputs.write(kCodes, tile.matrix.columns, tile.region, codes);
+    if (spec_.transposed_batch == 0) {
+      outputs.write(kCodes, tile.matrix.columns, tile.region, codes);
+    } else {
+      write_transposed(tile, codes, outputs, scratch);
+    }
   }
 
  private:
@@ -194,24 +194,19 @@ class Int8Encoder final : public Encoder {
     outputs.write(kZeroPoints, first, zeros);
   }
 
-  void write_transposed_codes(const Tile& tile, const Grids& grids, const Outputs& outputs, Scratch& scratch) const {
+  void write_transposed(const Tile& tile, std::span<const std::uint8_t> codes, const Outputs& outputs,
+                        Scratch& scratch) const {
     const auto batch = static_cast<std::uint64_t>(spec_.transposed_batch);
     const auto [rows, columns] = tile.region;
-    const bool by_rows = spec_.channels == Axis::kRows;
+    const auto buffer = scratch.take<std::uint8_t>(codes.size());
     for (std::uint64_t row = rows.first; row < rows.end();) {
-      const Scratch::Scope scope(scratch);
-      const Interval slice{row, std::min(batch - row % batch, rows.end() - row)};
-      const auto values = scratch.take<float>(slice.size * columns.size);
-      kernels::transpose(tile.values.subspan((row - rows.first) * columns.size), slice.size, columns.size, columns.size,
-                         values);
-      const Tile flipped{.region = {columns, slice}, .values = values};
-      const Grids own = by_rows ? grids.from(row - rows.first) : grids;
-      const auto codes = scratch.take<std::uint8_t>(values.size());
-      kernels::encode_int8(flipped.channels(by_rows ? Axis::kColumns : Axis::kRows, spec_.factors), own.scales,
-                           own.zeros, limits(), codes);
-      const Interval stored_rows{row / batch * tile.matrix.columns + columns.first, columns.size};
-      outputs.write(kCodes, batch, {stored_rows, {row % batch, slice.size}}, codes);
-      row = slice.end();
+      const Region stored{{row / batch * tile.matrix.columns + columns.first, columns.size},
+                          {row % batch, std::min(batch - row % batch, rows.end() - row)}};
+      const auto flipped = buffer.first(stored.size());
+      kernels::transpose_bytes(codes.subspan((row - rows.first) * columns.size, stored.size()), stored.columns.size,
+                               flipped);
+      outputs.write(kCodes, batch, stored, flipped);
+      row += stored.columns.size;
     }
   }
 

@@ -69,7 +69,7 @@ void read_floats(const Tensor& tensor, std::int64_t first, std::span<float> out)
     tensor.bytes->read(start * sizeof(float), std::as_writable_bytes(out));
     return;
   }
-  std::array<std::uint16_t, 16384> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled before it is read.
+  std::array<std::uint16_t, 16384> buffer;
   for (std::size_t done = 0; done < out.size(); done += buffer.size()) {
     const auto halves = std::span(buffer).first(std::min(buffer.size(), out.size() - done));
     tensor.bytes->read((start + done) * sizeof(std::uint16_t), std::as_writable_bytes(halves));
@@ -90,12 +90,17 @@ void read_region(const Tensor& tensor, std::uint64_t columns, const Region& regi
 }
 
 std::vector<bool> compare_tensors(std::span<const Comparison> comparisons, Workers& workers) {
+  return compare_tensors(comparisons, workers, workers.memory_each());
+}
+
+std::vector<bool> compare_tensors(std::span<const Comparison> comparisons, Workers& workers,
+                                  std::uint64_t memory_each) {
   struct Job {
     std::size_t comparison;
     Shape matrix;
     Region region;
   };
-  const std::uint64_t limit = std::min(tile_limit(workers.memory_each()), kComparedElements);
+  const std::uint64_t limit = std::min(tile_limit(memory_each), kComparedElements);
   std::vector<Job> probes;
   std::vector<Job> tiles;
   for (std::size_t i = 0; i < comparisons.size(); ++i) {

@@ -24,5 +24,6 @@ struct Comparison {
 
 // For each comparison, whether b holds the very bits of a, or of its transpose. Runs in tiles, like write_tensors().
 std::vector<bool> compare_tensors(std::span<const Comparison> comparisons, Workers& workers);
+std::vector<bool> compare_tensors(std::span<const Comparison> comparisons, Workers& workers, std::uint64_t memory_each);
 
 }  // namespace onnxq

@@ -41,8 +41,8 @@ std::uint64_t bytes_to_read(const Source& source) {
 // Runs the sources in waves: first the surveys of a wave, then its copies and tiles.
 class Writer {
  public:
-  Writer(std::span<const Placement> placements, Workers& workers)
-      : workers_(&workers), limit_(tile_limit(workers.memory_each())), sources_(schedule(placements, limit_)) {
+  Writer(std::span<const Placement> placements, Workers& workers, std::uint64_t memory_each)
+      : workers_(&workers), limit_(tile_limit(memory_each)), sources_(schedule(placements, limit_)) {
     while (scratches_.size() < workers.count()) scratches_.emplace_back(limit_ * kJobBytesPerElement);
   }
 
@@ -200,7 +200,11 @@ class Writer {
 }  // namespace
 
 std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers) {
-  return Writer(placements, workers).run();
+  return write_tensors(placements, workers, workers.memory_each());
+}
+
+std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers, std::uint64_t memory_each) {
+  return Writer(placements, workers, memory_each).run();
 }
 
 }  // namespace onnxq

@@ -43,5 +43,7 @@ struct Misfit {
 // it to all the encoders of that source. The bytes do not depend on the threads, the budget or the instruction set.
 // Returns the misfits, in order of first placement.
 std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers);
+// The same with a budget for each worker that may be smaller than Workers ever gives, so small sources have many tiles.
+std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers, std::uint64_t memory_each);
 
 }  // namespace onnxq

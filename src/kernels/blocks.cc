@@ -23,11 +23,12 @@ constexpr float kLargest = std::numeric_limits<float>::max();
 
 // The scales that a search tries, as the number of steps that span the block. A symmetric grid spans from zero to the
 // extreme, which its longer side faces if the number is positive.
-using Schedule = std::array<float, 8>;
-constexpr Schedule kFourBits{14.1F, 14.4F, 14.7F, 15.0F, 15.3F, 15.6F, 15.9F, 16.3F};
-constexpr Schedule kFourBitsSymmetric{7.0F, 7.3F, 7.6F, 7.85F, 8.1F, 8.35F, 8.6F, 8.9F};
-constexpr Schedule kTwoBits{2.7F, 3.0F, 3.3F, 3.6F, 3.9F, 4.2F, 4.6F, 5.1F};
-constexpr Schedule kTwoBitsSymmetric{1.7F, 2.0F, 2.3F, 2.6F, 3.0F, -1.6F, -2.1F, -2.6F};
+// On Gaussian and on heavy-tailed blocks of 32, trying forty instead lowers the error by under 1%.
+using Schedule = std::array<float, 4>;
+constexpr Schedule kFourBits{13.5F, 14.375F, 15.25F, 15.875F};
+constexpr Schedule kFourBitsSymmetric{7.1F, 7.8F, 8.3F, 8.7F};
+constexpr Schedule kTwoBits{3.4F, 4.0F, 4.5F, 5.2F};
+constexpr Schedule kTwoBitsSymmetric{2.2F, 2.6F, 3.2F, -2.3F};
 
 struct Grid {
   Floats scale;
@@ -43,18 +44,24 @@ struct Range {
 HWY_INLINE float top_code(const BlockFormat& format) { return static_cast<float>((1 << format.bits) - 1); }
 HWY_INLINE float middle_code(const BlockFormat& format) { return static_cast<float>(1 << (format.bits - 1)); }
 
+HWY_INLINE const Schedule& schedule_of(const BlockFormat& format) {
+  if (format.bits == 4) return format.symmetric ? kFourBitsSymmetric : kFourBits;
+  return format.symmetric ? kTwoBitsSymmetric : kTwoBits;
+}
+
 HWY_INLINE Range range_of(const Panel& panel) {
   Range range{all(0), all(0)};
   for (std::size_t step = 0; step < panel.depth(); ++step) {
     range = {hn::Min(range.low, panel.at(step)), hn::Max(range.high, panel.at(step))};
   }
-  // A factor may have carried a value to infinity.
-  return {hn::Max(range.low, all(-kLargest)), hn::Min(range.high, all(kLargest))};
+  return range;
 }
 
 HWY_INLINE Floats extreme_of(const Range& range) {
   return hn::IfThenElse(hn::Gt(range.high, hn::Neg(range.low)), range.high, range.low);
 }
+
+HWY_INLINE Floats power_below(Floats size) { return hn::And(size, from_bits(all_ints(0x7F800000))); }
 
 // Truncating the result gives the nearest code in [0, top], ties away from zero, and 0 for NaN.
 HWY_INLINE Floats before_truncation(Floats code, Floats top) {
@@ -67,9 +74,8 @@ HWY_INLINE Grid storable(const Grid& grid, const BlockFormat& format) {
   if (format.half_scales) {
     size = hn::Min(size, all(65504));
     // The last place of this power of two is that of float16 at this size.
-    const Floats rounder =
-        hn::Mul(hn::Max(hn::And(size, from_bits(all_ints(0x7F800000))), all(0x1p-14F)), all(0x1p13F));
-    size = hn::Sub(hn::Add(size, rounder), rounder);
+    const Floats shift = hn::Mul(hn::Max(power_below(size), all(0x1p-14F)), all(0x1p13F));
+    size = hn::Sub(hn::Add(size, shift), shift);
   } else {
     const Floats reach = hn::Max(grid.zero, hn::Sub(all(top_code(format)), grid.zero));
     size = hn::IfThenElse(hn::Le(hn::Mul(size, reach), all(kLargest)), size, hn::Div(all(0x1.ffffp127F), reach));
@@ -94,13 +100,26 @@ HWY_INLINE Grid spanning_grid(const Panel& panel, const Range& range, const Bloc
 // The power of two that brings a block near 1, where squares neither overflow nor vanish.
 HWY_INLINE Floats unit_of(const Range& range) {
   const Floats size = hn::Clamp(hn::Abs(extreme_of(range)), all(0x1p-126F), all(0x1p126F));
-  return from_bits(hn::Sub(all_ints(254 << 23), hn::And(bits_of(size), all_ints(0x7F800000))));
+  return from_bits(hn::Sub(all_ints(254 << 23), bits_of(power_below(size))));
+}
+
+// Finds the nearest point of a grid, in steps from its zero point.
+struct Rounder {
+  Floats inverse;  // Of the scale.
+  Range steps;
+
+  HWY_INLINE Floats nearest(Floats values) const {
+    return hn::Clamp(hn::Round(hn::Mul(values, inverse)), steps.low, steps.high);
+  }
+};
+
+HWY_INLINE Rounder rounder_of(Floats inverse, Floats zero, const BlockFormat& format) {
+  return {inverse, {hn::Neg(zero), hn::Sub(all(top_code(format)), zero)}};
 }
 
 // One scale on trial.
 struct Trial {
-  Floats inverse;  // Of the scale.
-  Range codes;     // Less the zero point.
+  Rounder rounder;
   Floats products;
   Floats squares;
 };
@@ -114,12 +133,12 @@ HWY_INLINE Trial start_trial(float steps, const Range& range, const BlockFormat&
     const Floats centred = hn::Mul(hn::Sub(top, hn::Mul(hn::Add(range.low, range.high), inverse)), all(0.5F));
     zero = hn::Trunc(before_truncation(centred, top));
   }
-  return {inverse, {hn::Neg(zero), hn::Sub(top, zero)}, all(0), all(0)};
+  return {rounder_of(inverse, zero, format), all(0), all(0)};
 }
 
 template <bool kWeighted>
 HWY_INLINE void add_step(Trial& trial, Floats values, Floats weight) {
-  const Floats codes = hn::Clamp(hn::Round(hn::Mul(values, trial.inverse)), trial.codes.low, trial.codes.high);
+  const Floats codes = trial.rounder.nearest(values);
   const Floats weighted = kWeighted ? hn::Mul(codes, weight) : codes;
   trial.products = hn::Add(trial.products, hn::Mul(weighted, values));
   trial.squares = hn::Add(trial.squares, hn::Mul(weighted, codes));
@@ -131,21 +150,37 @@ HWY_INLINE void keep_better(const Trial& trial, Grid& best, Floats& gain) {
   const Floats trial_gain = hn::Mul(scale, trial.products);
   const auto better = hn::Gt(trial_gain, gain);
   gain = hn::IfThenElse(better, trial_gain, gain);
-  best = {hn::IfThenElse(better, scale, best.scale), hn::IfThenElse(better, hn::Neg(trial.codes.low), best.zero)};
+  best = {hn::IfThenElse(better, scale, best.scale),
+          hn::IfThenElse(better, hn::Neg(trial.rounder.steps.low), best.zero)};
 }
 
-// Of the very codes that store_codes() gives.
-HWY_INLINE Floats squared_error(Floats values, const Grid& grid, Floats inverse, Floats top, Floats unit) {
-  const Floats codes = hn::Trunc(before_truncation(hn::Add(hn::Mul(values, inverse), grid.zero), top));
-  const Floats error = hn::Mul(hn::Sub(values, hn::Mul(hn::Sub(codes, grid.zero), grid.scale)), unit);
-  return hn::Mul(error, error);
+// `plain` unless `other` gives less error.
+template <bool kWeighted>
+HWY_INLINE Grid better_grid(const Panel& panel, const Grid& plain, const Grid& other, Floats unit,
+                            const BlockFormat& format, const float* importance) {
+  const Rounder plain_rounder = rounder_of(reciprocal(plain.scale), plain.zero, format);
+  const Rounder other_rounder = rounder_of(reciprocal(other.scale), other.zero, format);
+  const Floats plain_scale = hn::Mul(plain.scale, unit);
+  const Floats other_scale = hn::Mul(other.scale, unit);
+  Floats saving = all(0);
+  for (std::size_t step = 0; step < panel.depth(); ++step) {
+    const Floats values = panel.at(step);
+    const Floats unit_values = hn::Mul(values, unit);
+    const Floats plain_error = hn::Sub(unit_values, hn::Mul(plain_rounder.nearest(values), plain_scale));
+    const Floats other_error = hn::Sub(unit_values, hn::Mul(other_rounder.nearest(values), other_scale));
+    const Floats saved = hn::Mul(hn::Sub(plain_error, other_error), hn::Add(plain_error, other_error));
+    saving = hn::Add(saving, kWeighted ? hn::Mul(saved, all(importance[step])) : saved);
+  }
+  // The inverse of a tiny scale is infinite, and targets disagree on what comes of that.
+  const Floats inverses = hn::Add(hn::Abs(plain_rounder.inverse), hn::Abs(other_rounder.inverse));
+  const auto better = hn::And(hn::Gt(saving, all(0)), hn::Le(inverses, all(kLargest)));
+  return {hn::IfThenElse(better, other.scale, plain.scale), hn::IfThenElse(better, other.zero, plain.zero)};
 }
 
 template <bool kWeighted>
 HWY_INLINE Grid searched_grid(const Panel& panel, const Range& range, const Grid& plain, const BlockFormat& format,
                               const float* importance) {
-  const Schedule& schedule = format.bits == 4 ? (format.symmetric ? kFourBitsSymmetric : kFourBits)
-                                              : (format.symmetric ? kTwoBitsSymmetric : kTwoBits);
+  const Schedule& schedule = schedule_of(format);
   const Floats unit = unit_of(range);
   const Range unit_range{hn::Mul(range.low, unit), hn::Mul(range.high, unit)};
   Grid best{all(0), plain.zero};
@@ -164,18 +199,11 @@ HWY_INLINE Grid searched_grid(const Panel& panel, const Range& range, const Grid
     keep_better(second, best, gain);
   }
   best = storable({hn::Div(best.scale, unit), best.zero}, format);
+  return better_grid<kWeighted>(panel, plain, best, unit, format, importance);
+}
 
-  const Floats top = all(top_code(format));
-  const Floats best_inverse = reciprocal(best.scale);
-  const Floats plain_inverse = reciprocal(plain.scale);
-  Floats saving = all(0);
-  for (std::size_t step = 0; step < panel.depth(); ++step) {
-    const Floats saved = hn::Sub(squared_error(panel.at(step), plain, plain_inverse, top, unit),
-                                 squared_error(panel.at(step), best, best_inverse, top, unit));
-    saving = hn::Add(saving, kWeighted ? hn::Mul(saved, all(importance[step])) : saved);
-  }
-  const auto better = hn::Gt(saving, all(0));
-  return {hn::IfThenElse(better, best.scale, plain.scale), hn::IfThenElse(better, best.zero, plain.zero)};
+HWY_INLINE Ints codes_of(Floats values, Floats inverse, Floats zero, Floats top) {
+  return hn::ConvertTo(kI32, before_truncation(hn::Add(hn::Mul(values, inverse), zero), top));
 }
 
 // `stride` is the number of words in a channel.
@@ -189,13 +217,16 @@ HWY_INLINE void store_codes(const Panel& panel, const Grid& grid, std::size_t bl
   const std::size_t depth = panel.depth();
   for (std::size_t first = 0; first < block_size; first += kPerWord) {
     Ints word = all_ints(0);
-    for (std::size_t step = first + kPerWord; step-- > first;) {
-      word = hn::ShiftLeft<kBits>(word);
-      if (HWY_LIKELY(step < depth)) {
-        const Floats codes = before_truncation(hn::Add(hn::Mul(panel.at(step), inverse), grid.zero), top);
-        word = hn::Or(word, hn::ConvertTo(kI32, codes));
-      } else if (step / kPerByte * kPerByte < depth) {
-        word = hn::Or(word, hn::ConvertTo(kI32, grid.zero));
+    if (HWY_LIKELY(first + kPerWord <= depth)) {
+#pragma GCC unroll 16
+      for (std::size_t i = 1; i <= kPerWord; ++i) {
+        word = hn::Or(hn::ShiftLeft<kBits>(word), codes_of(panel.at(first + kPerWord - i), inverse, grid.zero, top));
+      }
+    } else {
+      for (std::size_t step = first + kPerWord; step-- > first;) {
+        const Ints filler = step / kPerByte * kPerByte < depth ? hn::ConvertTo(kI32, grid.zero) : all_ints(0);
+        word = hn::Or(hn::ShiftLeft<kBits>(word),
+                      step < depth ? codes_of(panel.at(step), inverse, grid.zero, top) : filler);
       }
     }
     scatter(word, panel.lanes(), to + first / kPerWord, stride);

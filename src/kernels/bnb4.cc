@@ -24,16 +24,36 @@ HWY_INLINE Ints where_above(Floats values, float border, int code, Ints otherwis
   return hn::IfThenElse(hn::RebindMask(kI32, hn::Gt(values, all(border))), all_ints(code), otherwise);
 }
 
-template <bool kNormalFloat>
-HWY_INLINE Ints codes_of(Floats values) {
-  Ints codes = all_ints(0);
-  if constexpr (kNormalFloat) {
-#pragma GCC unroll 15
-    for (std::size_t i = 0; i < kNf4Borders.size(); ++i) {
-      codes = where_above(values, kNf4Borders[i], static_cast<int>(i) + 1, codes);
-    }
-    return codes;
+// For each round of a binary search, the border to try next after each outcome of the rounds before.
+constexpr auto kNf4Rounds = [] {
+  std::array<std::array<float, 16>, 4> rounds{};
+  for (std::size_t round = 0; round < rounds.size(); ++round) {
+    for (std::size_t i = 0; i < (1U << round); ++i) rounds[round][i] = kNf4Borders[(2 * i + 1) * (8U >> round) - 1];
   }
+  return rounds;
+}();
+
+// The number of borders below each value.
+HWY_INLINE Ints nf4_codes(Floats values) {
+  Ints codes = all_ints(0);
+  if constexpr (kLanes >= 8) {
+    codes = where_above(values, kNf4Rounds[0][0], 1, codes);
+    for (std::size_t round = 1; round < kNf4Rounds.size(); ++round) {
+      const Floats borders =
+          hn::TableLookupLanes(hn::LoadU(kF32, kNf4Rounds[round].data()), hn::IndicesFromVec(kF32, codes));
+      codes = hn::Sub(hn::Add(codes, codes), bits_of(hn::VecFromMask(kF32, hn::Gt(values, borders))));
+    }
+  } else {
+#pragma GCC unroll 15
+    for (const float border : kNf4Borders) {
+      codes = hn::Sub(codes, bits_of(hn::VecFromMask(kF32, hn::Gt(values, all(border)))));
+    }
+  }
+  return codes;
+}
+
+HWY_INLINE Ints fp4_codes(Floats values) {
+  Ints codes = all_ints(0);
 #pragma GCC unroll 7
   for (std::size_t i = 0; i < kFp4Borders.size(); ++i) {
     codes = where_above(hn::Abs(values), kFp4Borders[i], kFp4Codes[i], codes);
@@ -60,7 +80,7 @@ void encode_as(const Channels& channels, std::size_t block_size, std::uint32_t* 
         Ints packed = all_ints(0);
         for (std::size_t i = kPerWord; i-- > 0;) {
           const Floats values = hn::Mul(panel.at(word * kPerWord + (i ^ 1U)), inverse);
-          packed = hn::Or(hn::ShiftLeft<4>(packed), codes_of<kNormalFloat>(values));
+          packed = hn::Or(hn::ShiftLeft<4>(packed), kNormalFloat ? nf4_codes(values) : fp4_codes(values));
         }
         scatter(packed, panel.lanes(), codes + index * words + word, blocks * words);
       }

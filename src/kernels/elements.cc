@@ -96,6 +96,41 @@ void transpose(const float* values, std::size_t rows, std::size_t columns, std::
   }
 }
 
+// Four rounds of interleaving row i with row i + 8 transpose sixteen rows of sixteen bytes.
+void transpose_bytes(const std::uint8_t* values, std::size_t rows, std::size_t columns, std::uint8_t* out) {
+  std::size_t square_rows = 0;
+  std::size_t square_columns = 0;
+#if HWY_TARGET != HWY_SCALAR
+  constexpr std::size_t kSide = 16;
+  constexpr std::size_t kStrip = 4 * kSide;
+  square_rows = rows / kSide * kSide;
+  square_columns = columns / kSide * kSide;
+  const hn::FixedTag<std::uint8_t, kSide> tag;
+  using Square = std::array<hn::Vec<decltype(tag)>, kSide>;
+  for (std::size_t strip = 0; strip < square_rows; strip += kStrip) {
+    for (std::size_t column = 0; column < square_columns; column += kSide) {
+      for (std::size_t row = strip; row < std::min(square_rows, strip + kStrip); row += kSide) {
+        Square square;
+        for (std::size_t i = 0; i < kSide; ++i) square[i] = hn::LoadU(tag, values + (row + i) * columns + column);
+        for (int round = 0; round < 4; ++round) {
+          const Square before = square;
+          for (std::size_t i = 0; i < kSide / 2; ++i) {
+            square[2 * i] = hn::InterleaveLower(tag, before[i], before[i + kSide / 2]);
+            square[2 * i + 1] = hn::InterleaveUpper(tag, before[i], before[i + kSide / 2]);
+          }
+        }
+        for (std::size_t i = 0; i < kSide; ++i) hn::StoreU(square[i], tag, out + (column + i) * rows + row);
+      }
+    }
+  }
+#endif
+  for (std::size_t row = 0; row < rows; ++row) {
+    for (std::size_t column = row < square_rows ? square_columns : 0; column < columns; ++column) {
+      out[column * rows + row] = values[row * columns + column];
+    }
+  }
+}
+
 }  // namespace
 }  // namespace onnxq::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -107,6 +142,7 @@ HWY_EXPORT(widen_halves);
 HWY_EXPORT(round_to_halves);
 HWY_EXPORT(largest_magnitude);
 HWY_EXPORT(transpose);
+HWY_EXPORT(transpose_bytes);
 
 void widen_halves(std::span<const std::uint16_t> halves, std::span<float> out) {
   ONNXQ_DISPATCH(widen_halves)(halves.data(), halves.size(), out.data());
@@ -123,6 +159,10 @@ float largest_magnitude(std::span<const float> values) {
 void transpose(std::span<const float> values, std::size_t rows, std::size_t columns, std::size_t stride,
                std::span<float> out) {
   ONNXQ_DISPATCH(transpose)(values.data(), rows, columns, stride, out.data());
+}
+
+void transpose_bytes(std::span<const std::uint8_t> values, std::size_t rows, std::span<std::uint8_t> out) {
+  ONNXQ_DISPATCH(transpose_bytes)(values.data(), rows, values.size() / rows, out.data());
 }
 
 }  // namespace onnxq::kernels

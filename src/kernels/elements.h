@@ -22,4 +22,7 @@ float largest_magnitude(std::span<const float> values);
 void transpose(std::span<const float> values, std::size_t rows, std::size_t columns, std::size_t stride,
                std::span<float> out);
 
+// Likewise for a dense matrix of bytes.
+void transpose_bytes(std::span<const std::uint8_t> values, std::size_t rows, std::span<std::uint8_t> out);
+
 }  // namespace onnxq::kernels

@@ -24,7 +24,9 @@ HWY_INLINE void include_pair(Range& range, Floats even, Floats odd, bool with_su
   Floats low = hn::Min(even, odd);
   Floats high = hn::Max(even, odd);
   if (with_sum) {
-    const Floats sum = hn::Add(even, odd);
+    // Factors may have made opposite infinities.
+    Floats sum = hn::Add(even, odd);
+    sum = hn::IfThenElseZero(hn::Eq(sum, sum), sum);
     low = hn::Min(low, sum);
     high = hn::Max(high, sum);
   }

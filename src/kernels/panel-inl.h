@@ -10,13 +10,17 @@
 #include "kernels/channels.h"
 #include "kernels/vectors-inl.h"
 
+#include <hwy/cache_control.h>
+
+#include <limits>
+
 HWY_BEFORE_NAMESPACE();
 namespace onnxq::kernels::HWY_NAMESPACE {
 
 inline constexpr std::size_t kLargestBlock = 256;
 
 // The same steps of neighbouring channels: a vector for each step, a lane for each channel.
-class Panel {  // NOLINT(cppcoreguidelines-pro-type-member-init): load() fills what is read.
+class Panel {
  public:
   // Takes as many of `steps` steps, and of kLanes channels, as there are. Spare lanes are zero.
   HWY_INLINE void load(const Channels& channels, std::size_t channel, std::size_t step, std::size_t steps) {
@@ -29,12 +33,19 @@ class Panel {  // NOLINT(cppcoreguidelines-pro-type-member-init): load() fills w
     } else {
       const std::size_t stride = channels.count;
       const float* from = channels.values.data() + step * stride + channel;
+      // The processor cannot foresee a walk down a column, so the next block is fetched while this one is worked on.
+      const std::size_t ahead = step + 2 * steps <= channels.depth ? steps * stride : 0;
       for (std::size_t i = 0, depth = depth_, lanes = lanes_; i < depth; ++i) {
+        hwy::Prefetch(from + i * stride + ahead);
         set(i, load_some(kF32, from + i * stride, lanes));
       }
     }
     if (channels.factors.empty()) return;
-    for (std::size_t i = 0; i < depth_; ++i) set(i, hn::Mul(at(i), all(channels.factors[step + i])));
+    // A factor may carry a finite value to infinity.
+    const Floats largest = all(std::numeric_limits<float>::max());
+    for (std::size_t i = 0, depth = depth_; i < depth; ++i) {
+      set(i, hn::Clamp(hn::Mul(at(i), all(channels.factors[step + i])), hn::Neg(largest), largest));
+    }
   }
 
   HWY_INLINE std::size_t lanes() const { return lanes_; }
@@ -51,8 +62,13 @@ class Panel {  // NOLINT(cppcoreguidelines-pro-type-member-init): load() fills w
 // Stores the low bytes of the first `lanes` lanes as Ts, `stride` of them apart.
 template <typename T>
 HWY_INLINE void scatter(Ints values, std::size_t lanes, T* to, std::size_t stride) {
-  HWY_ALIGN std::array<std::int32_t, kLanes> held;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  HWY_ALIGN std::array<std::int32_t, kLanes> held;
   hn::Store(values, kI32, held.data());
+  if (HWY_LIKELY(lanes == kLanes)) {
+#pragma GCC unroll 16
+    for (std::size_t lane = 0; lane < kLanes; ++lane) std::memcpy(to + lane * stride, &held[lane], sizeof(T));
+    return;
+  }
   for (std::size_t lane = 0; lane < lanes; ++lane) std::memcpy(to + lane * stride, &held[lane], sizeof(T));
 }
 

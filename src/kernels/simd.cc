@@ -38,7 +38,7 @@ std::int64_t find_target(std::string_view name) {
 std::int64_t chosen_target() {
   std::int64_t target = current_target().load(std::memory_order_relaxed);
   if (target != 0) return target;
-  const char* name = std::getenv("ONNXQ_SIMD");  // NOLINT(concurrency-mt-unsafe): onnxq never sets a variable.
+  const char* name = std::getenv("ONNXQ_SIMD");
   target = name != nullptr && *name != '\0' ? find_target(name) : available_targets().front();
   current_target().store(target, std::memory_order_relaxed);
   return target;
