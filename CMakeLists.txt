@@ -22,8 +22,8 @@ target_include_directories(onnxq PUBLIC
 target_link_libraries(onnxq PRIVATE ${ONNXQ_LINKED_LIBRARIES})
 onnxq_use_internals(onnxq)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-if(ONNXQ_BUILD_CLI AND cli_sources)
+if(ONNXQ_BUILD_CLI)
+  file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
   add_executable(onnxq_cli ${cli_sources})
   set_target_properties(onnxq_cli PROPERTIES OUTPUT_NAME onnxq)
   target_link_libraries(onnxq_cli PRIVATE onnxq)

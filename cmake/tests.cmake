@@ -1,9 +1,6 @@
 # The unit tests, as one program.
 
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/unit/*.cc)
-if(NOT test_sources)
-  return()
-endif()
 add_executable(onnxq_tests ${test_sources})
 target_include_directories(onnxq_tests PRIVATE tests/unit)
 target_link_libraries(onnxq_tests PRIVATE onnxq GTest::gmock GTest::gtest_main)

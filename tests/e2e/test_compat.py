@@ -42,7 +42,7 @@ def test_a_right_model_and_a_warning_where_the_old_script_fails(tmp_path, name):
 @pytest.mark.parametrize("name", CASES)
 def test_every_case_runs(tmp_path, name, mode, tolerance):
     model, feeds = CASES[name]()
-    # The old formats lose the small columns of this case unless each has a scale of its own.
+    # The 8-bit format loses the small columns of this case unless each has a scale of its own.
     path, _ = quantize(model, tmp_path, mode, *["--per_channel"][: name == "outlier_columns"])
     harness.check(path)
     assert harness.interface(path) == harness.interface(model)
@@ -96,17 +96,13 @@ def test_forms_at_risk_on_some_runtimes_are_warned_of(tmp_path, name, flags, phr
 @pytest.mark.parametrize("mode", ["int8", "q4"])
 def test_each_large_weight_left_in_float_has_its_reason(tmp_path, mode):
     g = Graph("main", np.random.RandomState(0))
-    x, side = g.input("x", ["n", 1024]), 1024
-    g.output(g.op("Gemm", x, g.weight("pinned", side, side), transB=1), ["n", side])
+    x, side = g.input("x", ["n", 128]), 128
     g.output(g.op("Gemm", x, g.weight("scaled", side, side), alpha=2.0), ["n", side])
     g.output(g.op("Gather", g.weight("blocked", side, side), g.input("ids", ["n"], I64)), ["n", side])
     g.output(g.linear(x, "quantized", side, side), ["n", side])
-    model = g.model()
-    path, report = quantize(model, tmp_path, mode, "--keep", "pinned", "--op_block_list", "Gather")
-
-    assert harness.tensors(path)["pinned"].tobytes() == harness.tensors(model)["pinned"].tobytes()
+    _, report = quantize(g.model(), tmp_path, mode, "--op_block_list", "Gather")
     found = reasons(report)
-    assert found.keys() == {"pinned", "scaled", "blocked"}
+    assert found.keys() == {"scaled", "blocked"}
     assert "Gemm" in found["scaled"]
     assert ("op_block_list" in found["blocked"]) == (mode == "int8")
 

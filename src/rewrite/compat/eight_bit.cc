@@ -12,9 +12,11 @@
 namespace onnxq::compat {
 namespace {
 
-// Whether the node has between `least` and `most` inputs, the first `least` of them present, and a first output.
-bool has_shape(const Node& node, std::size_t least, std::size_t most) {
-  if (node.inputs.size() < least || node.inputs.size() > most || node.output() == kAbsent) return false;
+// Whether the node has between `least` and `most` inputs, the first `least` of them present, and between one
+// and `outputs` outputs.
+bool has_shape(const Node& node, std::size_t least, std::size_t most, std::size_t outputs = 1) {
+  if (node.output() == kAbsent || node.outputs.size() > outputs) return false;
+  if (node.inputs.size() < least || node.inputs.size() > most) return false;
   return std::ranges::count(std::span(node.inputs).first(least), kAbsent) == 0;
 }
 
@@ -279,7 +281,7 @@ class EightBitRewriter {
       editor_.keep(qkv, "--compat leaves Attention with qkv_hidden_sizes alone");
       return false;
     }
-    const Weight* weight = has_shape(node, 2, 7) ? quantizable(qkv, 2, 2) : nullptr;
+    const Weight* weight = has_shape(node, 2, 7, /*outputs=*/2) ? quantizable(qkv, 2, 2) : nullptr;
     if (weight == nullptr) return false;
 
     const bool fits = node.input(2) != kAbsent && node.input(5) == kAbsent && node.input(6) == kAbsent &&

@@ -1,7 +1,6 @@
 #include "rewrite/compat/rewrite.h"
 
 #include <string>
-#include <unordered_set>
 
 #include "base/text.h"
 #include "rewrite/compat/editor.h"
@@ -15,17 +14,6 @@ using compat::kIntegerOpset;
 
 // Before it, Add and Mul do not broadcast on their own, and onnxruntime promises nothing.
 constexpr std::int64_t kBroadcastingOpset = 7;
-
-// Before IR version 4 every initializer has to be a graph input too, though no caller may feed it.
-void allow_plain_initializers(Model& model) {
-  if (model.ir_version >= 4) return;
-  model.ir_version = 4;
-  for_each_graph(model.graph, [](Graph& graph) {
-    std::unordered_set<ValueId> stored;
-    for (const Initializer& initializer : graph.initializers) stored.insert(initializer.value);
-    std::erase_if(graph.inputs, [&](const ValueInfo& input) { return stored.contains(input.value); });
-  });
-}
 
 void quantize_dynamically(Editor& editor) {
   Model& model = editor.model();
@@ -60,19 +48,11 @@ void explain_the_rest(Editor& editor, RewriteContext& context) {
   for_each_node(editor.model().graph, [&](const Node& node) {
     for (const ValueId input : node.inputs) {
       const compat::Weight* weight = editor.weight(input);
-      if (weight == nullptr || context.kept_reasons.contains(weight->stored->bytes.get())) continue;
-      if (editor.is_pinned(*weight)) {
-        editor.keep(input, "an override keeps it");
-      } else if (context.settings.is_eight_bit() && context.settings.blocks(node.op_type)) {
-        editor.keep(input, formatted("{} is in op_block_list", quote(node.op_type)));
-      } else {
-        editor.keep(input, formatted("--compat does not quantize it for {}", quote(node.op_type)));
-      }
-    }
-  });
-  for_each_tensor(editor.model(), [&](const std::string&, const Tensor& tensor) {
-    if (tensor.bytes && is_float_or_half(tensor.type)) {
-      context.kept_reasons.try_emplace(tensor.bytes.get(), "--compat quantizes only initializers that operators read");
+      if (weight == nullptr || editor.is_pinned(*weight)) continue;
+      if (context.kept_reasons.contains(weight->stored->bytes.get())) continue;
+      const bool blocked = context.settings.is_eight_bit() && context.settings.blocks(node.op_type);
+      editor.keep(input, blocked ? formatted("{} is in op_block_list", quote(node.op_type))
+                                 : formatted("--compat does not quantize it for {}", quote(node.op_type)));
     }
   });
 }
@@ -84,7 +64,6 @@ void rewrite_compat(Model& model, RewriteContext& context) {
   const bool is_four_bit = settings.mode == Mode::kQ4 || settings.mode == Mode::kQ4f16 || settings.mode == Mode::kBnb4;
   if (!is_four_bit && !settings.is_eight_bit()) return;
 
-  allow_plain_initializers(model);
   Editor editor(model, context);
   if (is_four_bit) {
     compat::rewrite_four_bit(editor);

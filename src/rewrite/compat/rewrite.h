@@ -7,7 +7,7 @@
 namespace onnxq {
 
 // Quantizes a model as it was read, in mode q8, int8, uint8, q4 or bnb4, or does the 4-bit step of q4f16; other modes
-// change nothing. Leaves dead nodes and initializers for remove_dead_code().
+// change nothing. Needs IR version 4 or later. Leaves dead nodes and initializers for remove_dead_code().
 void rewrite_compat(Model& model, RewriteContext& context);
 
 }  // namespace onnxq
