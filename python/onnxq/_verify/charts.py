@@ -10,7 +10,7 @@ from .report import Model, Variant
 from .table import layer_name, printable, size_text
 
 STORAGE_CLASSES = {"float32": "f32", "float16": "f16", "8-bit or packed": "int", "graph and other": "rest"}
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 300, 58, 12, 14, 40
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 300, 66, 12, 14, 40
 _LINE = 13  # the height of a label
 
 
