@@ -30,7 +30,8 @@ def embed(model: Path, tokenizer: Tokenizer) -> NDArray[np.float32]:
     session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
     means = []
     for sentence in SENTENCES:
-        ids = np.array([tokenizer.encode(sentence).ids], np.int64)
+        encoding = tokenizer.encode(sentence)
+        ids = np.array([encoding.ids[: sum(encoding.attention_mask)]], np.int64)  # without the padding
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         means.append(session.run(None, feed)[0][0].mean(axis=0))
     vectors = np.stack(means)
@@ -48,7 +49,6 @@ def main() -> int:
     seconds = time.perf_counter() - start
 
     tokenizer = Tokenizer.from_file(str(fetch("minilm") / "tokenizer.json"))
-    tokenizer.no_padding()
     cosines = (embed(original, tokenizer) * embed(quantized, tokenizer)).sum(axis=1)
 
     before, after = original.stat().st_size, quantized.stat().st_size
