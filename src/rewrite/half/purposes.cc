@@ -30,7 +30,7 @@ Purposes own_purposes(const Flow& flow, const Step& step, std::size_t index, con
     case Role::kReciprocal:
       return exactly;
     case Role::kDivide:
-      return index == 1 && !input.is_constant ? exactly : 0;
+      return index == 1 && !(input.is_measured && input.tensor->elements() == 1) ? exactly : 0;
     case Role::kCast:
       return casts_to_integer(flow, step) ? kExactly : 0;
     case Role::kFloatOnly:
