@@ -104,7 +104,7 @@ def test_invented_name_avoids_an_existing_one(g, tmp_path):
 
 
 def test_quantized_product_reads_float16_scales_directly(tmp_path):
-    for flags in ((), ("--compat",)):
+    for flags in ((), ("--compat",), ("--compat", "--accuracy_level", "4")):
         converted = convert(*CASES["plain_mlp"](), tmp_path, *flags, mode="q4f16", tolerance=0.25, reference=False)
         stored = tensors(converted)
         assert {stored[node.input[2]].dtype.name for node in nodes(converted, "MatMulNBits")} == {"float16"}
@@ -236,7 +236,7 @@ def test_scan_passes_float16_in_and_out(g, tmp_path):
     body = g.child("body")
     total = body.op("Add", body.input("total", [64]), body.input("row", [64]))
     body.output(total, [64])
-    body.output(body.op("MatMul", total, g.weight("w_body", 64, 64)), [64])
+    body.output(body.op("MatMul", total, body.weight("w_body", 64, 64)), [64])
     zeros = g.tensor("zeros", np.zeros(64), np.float32)
     g.op("Scan", zeros, hidden(g), body=body.proto(), num_scan_inputs=1, out=["sum", "rows"])
     assert computes_in(convert(finish(g, "rows"), g.x_feed(64), tmp_path), "MatMul") == {F16}

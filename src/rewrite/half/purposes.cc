@@ -51,7 +51,8 @@ Purposes passed_purposes(const Step& step, const std::vector<Range>& ranges, con
   }
   if (std::ranges::none_of(step.outputs, &Port::is_float32)) passed |= kBeyondSoftmax;
   if (step.role == Role::kNorm || applies_weight(step, ranges)) return passed & kBeyondSoftmax;
-  return passed;
+  // Masks are added to scores, never multiplied into them.
+  return is_product(step.role) ? passed & ~kAsScore : passed;
 }
 
 }  // namespace
