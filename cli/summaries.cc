@@ -152,15 +152,20 @@ std::string summary_text(const InspectReport& report) {
 std::string warnings_text(const QuantizeReport& report) {
   std::string text;
   for (const std::string& warning : report.warnings) text += formatted("warning: {}\n", printable(warning));
+  std::map<std::pair<std::string, ModeNames>, std::vector<std::string>> models_of;
   for (const ModelReport& model : report.models) {
     std::map<std::string, ModeNames> modes_of;
     for (const VariantReport& variant : model.variants) {
       for (const std::string& warning : variant.warnings) modes_of[warning].push_back(mode_name(variant.mode));
     }
     for (const auto& [warning, modes] : modes_of) {
-      text += formatted("warning: {} ({}): {}\n", printable_path(model.input.filename()), joined(modes),
-                        printable(warning));
+      models_of[{warning, modes}].push_back(printable_path(model.input.filename()));
     }
+  }
+  for (const auto& [key, models] : models_of) {
+    const bool is_general = models.size() > 1 && models.size() == report.models.size();
+    text += formatted("warning: {} ({}): {}\n", is_general ? "every model" : joined(models), joined(key.second),
+                      printable(key.first));
   }
   return text;
 }

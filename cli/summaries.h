@@ -10,7 +10,7 @@ namespace onnxq {
 std::string summary_text(const QuantizeReport& report);
 std::string summary_text(const InspectReport& report);
 
-// A line for each warning. One that several variants of a model share is given once.
+// A line for each warning. One that several variants or models share is given once.
 std::string warnings_text(const QuantizeReport& report);
 
 }  // namespace onnxq

@@ -7,9 +7,10 @@ import pty
 import re
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
-from cases import CASES
+from cases import CASES, Graph
 from harness import DEFAULT_MODES, attributes, command, contents, nodes, output_path, quantize, run, save
 
 
@@ -119,6 +120,23 @@ def test_a_dry_run_reports_true_sizes_and_creates_nothing(model, tmp_path):
     assert planned["models"] == done["models"]
     sizes = {variant["mode"]: variant["bytes"] for variant in done["models"][0]["variants"]}
     assert sizes == {mode: output_path(out, mode).stat().st_size for mode in DEFAULT_MODES}
+
+
+def test_a_shared_warning_is_printed_once(model):
+    save(CASES["plain_mlp"]()[0], model.parent, "other")
+    result = run("quantize", model.parent, "--modes", "bnb4", "--json")
+    first, second = (entry["variants"][0]["warnings"] for entry in json.loads(result.stdout)["models"])
+    assert first == second != []
+    assert result.stderr.splitlines() == [f"warning: every model (bnb4): {warning}" for warning in sorted(first)]
+
+
+def test_the_summary_says_why_a_large_weight_stays_in_float(tmp_path):
+    graph = Graph("main", np.random.RandomState(0))
+    graph.output(graph.linear(graph.input("x", [1, 512]), "big", 512, 1024), [1, 1024])
+    arguments = ["quantize", save(graph.model(), tmp_path), "--modes", "q8", "q4", "--keep", "big"]
+    (kept,) = report(*arguments)["models"][0]["variants"][0]["kept"]
+    assert (kept["name"], kept["bytes"]) == ("big", 512 * 1024 * 4)
+    assert f'left in float in q8, q4: {kept["reason"]}\n      2.1 MB  "big"' in run(*arguments).stdout
 
 
 def test_names_are_printed_as_text(tmp_path):
