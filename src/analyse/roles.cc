@@ -85,7 +85,8 @@ constexpr auto kMicrosoftRules = std::to_array<Rule>({
 
 Role role_of(const Node& node, std::size_t input) {
   if (node.is("Cast")) {
-    return is_float_or_half(static_cast<ElementType>(node.int_or("to", 0))) ? Role::kMoved : Role::kExact;
+    const auto to = static_cast<ElementType>(node.int_or("to", 0));
+    return is_float_or_half(to) || to == ElementType::kDouble ? Role::kMoved : Role::kExact;
   }
   std::span<const Rule> rules;
   if (node.is_standard()) rules = kStandardRules;

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <optional>
-#include <ranges>
 #include <unordered_set>
+
+#include "analyse/fates.h"
 
 namespace onnxq {
 namespace {
@@ -47,34 +48,9 @@ Channels trailing_channels(const Tensor& tensor) {
 // One channel for each step of the last axis, or for each place along all the others.
 Channels last_axis_channels(const Tensor& tensor, Axis axis) { return {tensor.elements() / tensor.dims.back(), axis}; }
 
-// For each value, the role that its contents end up in once they have been moved about: kExact if any reader needs
-// that, else the role with the most claim to be a weight's.
-std::vector<Role> find_fates(const Model& model, const Usage& usage) {
-  std::vector<const Node*> nodes;
-  for_each_node(model.graph, [&](const Node& node) { nodes.push_back(&node); });
-  std::vector<Role> fates(model.values.size(), Role::kShapeOnly);
-  const auto merge = [](Role a, Role b) {
-    return a == Role::kExact || b == Role::kExact ? Role::kExact : std::min(a, b);
-  };
-  for (const Node* node : std::views::reverse(nodes)) {
-    Role moved = Role::kShapeOnly;
-    for (const ValueId output : node->outputs) {
-      if (output != kAbsent)
-        moved = merge(moved, usage.is_output(output) ? merge(fates[output], Role::kTerm) : fates[output]);
-    }
-    for (std::size_t input = 0; input < node->inputs.size(); ++input) {
-      const Role role = role_of(*node, input);
-      const bool is_moved = role == Role::kMoved || role == Role::kLookup;
-      Role& fate = fates[node->inputs[input]];
-      fate = merge(fate, is_moved ? moved : std::max(role, Role::kLinear));
-    }
-  }
-  return fates;
-}
-
 class WeightFinder {
  public:
-  WeightFinder(const Model& model, const Usage& usage) : usage_(usage), fates_(find_fates(model, usage)) {}
+  WeightFinder(const Model& model, const Usage& usage) : usage_(usage), fates_(model) {}
 
   Weight describe(const Initializer& initializer) const {
     Weight weight{.value = initializer.value, .tensor = initializer.tensor};
@@ -82,8 +58,9 @@ class WeightFinder {
     std::vector<View> views = {{weight.value, tensor.type, false}};
     for (std::size_t next = 0; next < views.size(); ++next) {
       const View view = views[next];
-      if (usage_.is_output(view.value))
-        weight.readers.push_back({nullptr, 0, Role::kTerm, view.type, trailing_channels(tensor)});
+      if (usage_.is_output(view.value)) {
+        weight.readers.push_back({nullptr, 0, fates_.as_output(view.value), view.type, trailing_channels(tensor)});
+      }
       for (const Use& use : usage_.readers(view.value)) {
         if (const auto alias = use.input == 0 ? view_through(*use.node, tensor, view) : std::nullopt) {
           views.push_back(*alias);
@@ -99,16 +76,6 @@ class WeightFinder {
   }
 
  private:
-  Role fate_of_outputs(const Node& node) const {
-    Role fate = Role::kTerm;
-    for (const ValueId output : node.outputs) {
-      if (output == kAbsent) continue;
-      if (fates_[output] == Role::kExact) return Role::kExact;
-      fate = std::min(fate, fates_[output]);
-    }
-    return fate;
-  }
-
   Reader classify(const Use& use, const Tensor& tensor, const View& view) const {
     const Node& node = *use.node;
     Reader reader{&node, use.input, role_of(node, use.input), view.type, trailing_channels(tensor)};
@@ -129,7 +96,7 @@ class WeightFinder {
         const std::int64_t axis = node.int_or("axis", 0);
         const bool takes_rows = tensor.rank() >= 2 && (axis == 0 || axis == -tensor.rank());
         settle(takes_rows && node.input(1) != kAbsent && node.output() != kAbsent,
-               {tensor.dims.front(), view.transposed ? Axis::kColumns : Axis::kRows}, fate_of_outputs(node));
+               {tensor.dims.front(), view.transposed ? Axis::kColumns : Axis::kRows}, fates_.of(node, use.input));
         break;
       }
       case Role::kConv:
@@ -138,17 +105,14 @@ class WeightFinder {
       case Role::kLstm:
         settle(tensor.rank() == 3, last_axis_channels(tensor, Axis::kRows), Role::kLinear);
         break;
-      case Role::kMoved:
-        reader.role = fate_of_outputs(node);
-        break;
       default:
-        break;
+        reader.role = fates_.of(node, use.input);
     }
     return reader;
   }
 
   const Usage& usage_;
-  std::vector<Role> fates_;
+  Fates fates_;
 };
 
 }  // namespace

@@ -15,15 +15,15 @@ using enum Scheme::Storage;
 
 constexpr std::int64_t kOpsetWithBroadcasting = 7;
 constexpr std::int64_t kOpsetWithDynamicQuantization = 11;
-// Longer than any bias or gain, even that of a vocabulary.
-constexpr std::int64_t kLeastQuantizedVector = std::int64_t{1} << 19;
+// Even a model that is little else keeps shorter vectors exact.
+constexpr std::int64_t kLeastQuantizedVector = 4096;
 // Beyond this ratio of the largest value to the typical one, 8 bits leave the typical one only a few levels.
 constexpr float kHighestCrest = 64;
 // Factors take four bytes for each step of the depth, which a narrow weight does not repay.
 constexpr std::int64_t kLeastBalancedChannels = 128;
 // With fewer filters in a group, ConvInteger is no faster than float, and it is always less exact.
 constexpr std::int64_t kLeastIntegerFilters = 128;
-// A table that is at most this fraction of the model, such as one of positions, costs little in 8 bits.
+// A tensor that is at most this fraction of the model, such as a table of positions, costs little in a wider form.
 constexpr std::int64_t kMinorShare = 20;
 
 // Tables and terms can be anything that an exporter has folded; what the other learned roles read is a weight for sure.
@@ -85,13 +85,20 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
   return {wanted, {}};
 }
 
+bool Defaults::is_minor(const Weight& weight) const {
+  return weight.tensor->elements() <= total_elements_ / kMinorShare;
+}
+
 Decision Defaults::unquantized(std::string reason) const {
   return {{.storage = settings_.computes_in_half() ? kHalf : kFloat}, std::move(reason)};
 }
 
 std::string Defaults::reason_to_keep(const Weight& weight) const {
   for (const Reader& reader : weight.readers) {
-    if (reader.node == nullptr) continue;
+    if (reader.node == nullptr) {
+      if (reader.role == Role::kExact) return "it leaves a subgraph for an operator that may need exact values";
+      continue;
+    }
     if (settings_.blocks(reader.node->op_type))
       return formatted("{} is in the block list", printable(reader.node->op_type));
     if (reader.role == Role::kExact) {
@@ -100,7 +107,7 @@ std::string Defaults::reason_to_keep(const Weight& weight) const {
   }
   if (weight.readers.empty()) return "only its shape is read";
   if (has_coefficients(weight)) return {};
-  if (is_vector(*weight.tensor) && weight.tensor->elements() < kLeastQuantizedVector) {
+  if (is_vector(*weight.tensor) && (is_minor(weight) || weight.tensor->elements() < kLeastQuantizedVector)) {
     return "it is a bias or a gain, where rounding costs much and saves little";
   }
   return reason_in_values(weight, probe_.facts(*weight.tensor));
@@ -130,7 +137,7 @@ bool Defaults::suits_blocks(const Weight& weight) const {
     return (reader.role == Role::kProduct || reader.role == Role::kLookup) && reader.channels == weight.channels;
   });
   const bool is_mostly_padding = round_up<std::int64_t>(weight.depth(), settings_.block_size) * 2 > weight.depth() * 3;
-  const bool is_minor_table = weight.is_only_looked_up() && weight.tensor->elements() <= total_elements_ / kMinorShare;
+  const bool is_minor_table = weight.is_only_looked_up() && is_minor(weight);
   return has_block_readers && weight.tensor->rank() == 2 && !is_mostly_padding && !is_minor_table;
 }
 

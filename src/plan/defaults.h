@@ -18,6 +18,7 @@ class Defaults {
   Decision unquantized(std::string reason) const;
   Scheme eight_bits(const Weight& weight) const;
   Scheme low_bits(const Weight& weight) const;
+  bool is_minor(const Weight& weight) const;
   bool suits_blocks(const Weight& weight) const;
 
   const AnalysedModel& analysed_;
