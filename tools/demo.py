@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 from models import SOURCES, fetch, model_files
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 SENTENCES = (
@@ -25,13 +25,12 @@ SENTENCES = (
 )
 
 
-def embed(model: Path, tokenizer: Tokenizer) -> NDArray[np.float32]:
+def embed(model: Path, tokenizer: CompiledTokenizer) -> NDArray[np.float32]:
     """One unit vector for each sentence: the mean over its tokens."""
     session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
     means = []
     for sentence in SENTENCES:
-        encoding = tokenizer.encode(sentence)
-        ids = np.array([encoding.ids[: sum(encoding.attention_mask)]], np.int64)  # without the padding
+        ids = np.array([tokenizer.encode(sentence).ids], np.int64)
         feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         means.append(session.run(None, feed)[0][0].mean(axis=0))
     vectors = np.stack(means)
@@ -49,7 +48,8 @@ def main() -> int:
     seconds = time.perf_counter() - start
 
     tokenizer = Tokenizer.from_file(str(fetch("minilm") / "tokenizer.json"))
-    cosines = (embed(original, tokenizer) * embed(quantized, tokenizer)).sum(axis=1)
+    tokenizer.padding = None
+    cosines = (embed(original, tokenizer.compile()) * embed(quantized, tokenizer.compile())).sum(axis=1)
 
     before, after = original.stat().st_size, quantized.stat().st_size
     print(f"\n{SOURCES['minilm'].repository}")
