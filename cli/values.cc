@@ -14,7 +14,7 @@ namespace {
 
 [[noreturn]] void refuse(std::string_view flag, std::string_view wanted, std::string_view word, std::string hint = {}) {
   // Flags that take a list, or an optional value, swallow an input that follows them.
-  if (word.ends_with(".onnx") || word.find('/') != std::string_view::npos) hint = "put the input before the options";
+  if (std::error_code ignored; std::filesystem::exists(word, ignored)) hint = "put the input before the options";
   fail_usage(formatted("{} takes {}, not {}", flag, wanted, quote(word)), std::move(hint));
 }
 

@@ -42,8 +42,12 @@ std::size_t JsonField::choice(std::span<const std::string_view> names) const {
 }
 
 std::vector<JsonField> JsonField::elements() const {
+  constexpr std::size_t kLongest = 10'000;  // Lists hold operators and patterns, which are compared with every node.
+  const std::vector<Json>& items = require(Json::Type::kArray, "a list in square brackets").items;
+  if (items.size() > kLongest) fail(formatted("has {} items, but the limit is {}", items.size(), kLongest));
   std::vector<JsonField> result;
-  for (const Json& item : require(Json::Type::kArray, "a list in square brackets").items) {
+  result.reserve(items.size());
+  for (const Json& item : items) {
     result.push_back({item, file_, formatted("{}[{}]", place_, result.size())});
   }
   return result;

@@ -31,8 +31,7 @@ std::string escaped(std::string_view name) {
   return text;
 }
 
-std::string unescaped_key(const JsonField& field) {
-  const std::string& text = field.key();
+std::string unescaped(const std::string& text, const JsonField& field) {
   std::string name;
   for (std::size_t at = 0; at < text.size(); ++at) {
     auto byte = static_cast<unsigned char>(text[at]);
@@ -60,7 +59,7 @@ std::string read_scheme(const JsonField& field) {
 
 Settings read_variant(const JsonField& field, const ModeTraits& mode) {
   const ModeOptions options =
-      read_options(field, std::array<std::string_view, 4>{"compat", "target", "method", "weights"});
+      read_options(field, std::array<std::string_view, 5>{"compat", "target", "method", "overrides", "weights"});
   Settings settings;
   settings.mode = mode.mode;
   settings.compat = field.at("compat").boolean();
@@ -75,9 +74,15 @@ Settings read_variant(const JsonField& field, const ModeTraits& mode) {
   }
   if (mode.mode == Mode::kInt8) settings.weight_type = WeightType::kQInt8;
   if (mode.mode == Mode::kUint8) settings.weight_type = WeightType::kQUInt8;
+  if (const std::optional<JsonField> overrides = field.find("overrides")) {
+    for (const JsonField& rule : overrides->elements()) {
+      rule.allow_keys(std::array<std::string_view, 2>{"pattern", "scheme"});
+      settings.overrides.push_back({unescaped(rule.at("pattern").string(), rule), read_scheme(rule.at("scheme"))});
+    }
+  }
   if (const std::optional<JsonField> weights = field.find("weights")) {
     for (const JsonField& weight : weights->members()) {
-      settings.replayed.push_back({unescaped_key(weight), read_scheme(weight)});
+      settings.replayed.push_back({unescaped(weight.key(), weight), read_scheme(weight)});
     }
     if (settings.compat && !settings.replayed.empty()) weights->fail("must be empty under compat");
   }
@@ -90,6 +95,11 @@ Json variant_json(const Settings& settings) {
                               {"method", kMethodNames.at(static_cast<std::size_t>(settings.method))}});
   // All of them, whatever the mode, so that a replay depends on no default.
   write_options(all_options_of(settings), object);
+  // The plan does not replace them: they also reach small tensors, and under compat there is no plan.
+  Json& overrides = object.set("overrides", Json::array());
+  for (const Override& rule : settings.overrides) {
+    overrides.items.push_back(Json::object({{"pattern", escaped(rule.pattern)}, {"scheme", rule.scheme}}));
+  }
   Json& weights = object.set("weights", Json::object());
   for (const PlannedWeight& weight : settings.replayed) {
     weights.items.emplace_back(weight.scheme).key = escaped(weight.name);
@@ -119,7 +129,7 @@ Recipe parse_recipe(std::string_view bytes, const std::filesystem::path& file) {
   for (const JsonField& field : root.at("models").members()) {
     field.allow_keys(mode_names());
     RecipeModel& model = recipe.models.emplace_back();
-    model.name = unescaped_key(field);
+    model.name = unescaped(field.key(), field);
     for (const ModeTraits& mode : all_modes()) {
       if (const auto variant = field.find(mode.name)) model.variants.push_back(read_variant(*variant, mode));
     }

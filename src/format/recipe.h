@@ -13,7 +13,7 @@ namespace onnxq {
 
 struct RecipeModel {
   std::string name;                // The file's, without ".onnx".
-  std::vector<Settings> variants;  // Each with its plan in `replayed`, and no overrides.
+  std::vector<Settings> variants;  // Each with its plan in `replayed`.
 };
 
 struct Recipe {

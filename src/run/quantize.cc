@@ -2,10 +2,11 @@
 #include <algorithm>
 #include <chrono>
 #include <optional>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "plan/modes.h"
+#include "plan/scheme.h"
 #include "run/config_record.h"
 #include "run/inputs.h"
 #include "run/output_folders.h"
@@ -28,15 +29,17 @@ bool same_place(const fs::path& a, const fs::path& b) {
   return a.filename() == b.filename() && folder_identity(a.parent_path()) == folder_identity(b.parent_path());
 }
 
-// A replayed plan that does not fit the model would otherwise pass for having been obeyed.
-void warn_of_unknown_weights(const Settings& settings, BuiltVariant& built) {
-  std::unordered_set<std::string_view> planned;
-  for (const PlannedWeight& weight : built.plan) planned.insert(weight.name);
-  const auto is_unknown = [&](const PlannedWeight& weight) { return !planned.contains(weight.name); };
-  if (const auto first = std::ranges::find_if(settings.replayed, is_unknown); first != settings.replayed.end()) {
-    built.report.warnings.push_back(formatted("the model lacks {} of the recipe's weights, such as {}",
-                                              std::ranges::count_if(settings.replayed, is_unknown),
-                                              quote(first->name)));
+// An edit to a recipe's plan has no effect on a weight that one of its patterns matches, which is easy to overlook.
+void warn_of_overruled_edits(const Settings& settings, BuiltVariant& built) {
+  std::unordered_map<std::string_view, std::string_view> used;
+  for (const PlannedWeight& weight : built.plan) used.emplace(weight.name, weight.scheme);
+  for (const PlannedWeight& wanted : settings.replayed) {
+    const auto found = used.find(wanted.name);
+    if (found == used.end() || found->second == scheme_text(parse_scheme(wanted.scheme))) continue;
+    built.report.warnings.push_back(
+        formatted("{} is stored as {}, not as the recipe's {}; its \"overrides\" win over its \"weights\"",
+                  quote(wanted.name), found->second, wanted.scheme));
+    return;
   }
 }
 
@@ -139,11 +142,11 @@ class Run {
     for (std::size_t index = 0; index < variants.size(); ++index) {
       BuiltVariant& built = variants[index];
       Settings& settings = written.variants.emplace_back(std::move(requests[index].settings));
-      warn_of_unknown_weights(settings, built);
+      if (options_.overrides.empty() && !settings.overrides.empty()) warn_of_overruled_edits(settings, built);
       settings.replayed = std::move(built.plan);
-      settings.overrides.clear();
-      for (std::size_t rule = 0; rule < built.overrides_matched.size(); ++rule) {
-        if (built.overrides_matched[rule]) overrides_matched_[rule] = true;
+      const std::size_t from_recipe = settings.overrides.size() - options_.overrides.size();
+      for (std::size_t rule = 0; rule < options_.overrides.size(); ++rule) {
+        if (built.overrides_matched.at(from_recipe + rule)) overrides_matched_[rule] = true;
       }
       report.variants.push_back(std::move(built.report));
     }

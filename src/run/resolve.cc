@@ -179,11 +179,7 @@ Settings Resolver::settings(const std::string& model, Mode mode, std::span<const
     apply_options(flags_of(*options_).over(config_.options_for(mode, model)).used_by(mode), settings);
     if (mode != Mode::kQ8) settings.weight_type = mode == Mode::kUint8 ? WeightType::kQUInt8 : WeightType::kQInt8;
   }
-  if (settings.compat && !options_->overrides.empty()) {
-    fail_usage("--keep and --set cannot be combined with compat, which writes what the Transformers.js script writes",
-               "--op_block_list leaves whole operators in float");
-  }
-  settings.overrides = options_->overrides;
+  settings.overrides.insert(settings.overrides.end(), options_->overrides.begin(), options_->overrides.end());
   return settings;
 }
 

@@ -30,6 +30,7 @@ class Resolver {
 
   // In the order of Mode.
   std::vector<Mode> modes(const std::string& model) const;
+  // The overrides of the options come last, after any of the recipe's.
   Settings settings(const std::string& model, Mode mode, std::span<const std::string> op_types) const;
   // A warning, if the config lists other operators for the model.
   std::optional<std::string> compare_op_types(const std::string& model, std::span<const std::string> op_types) const;

@@ -29,7 +29,8 @@ def float_weights(path):
         "--keep w1 --set w2=int8 --set w_*=q4,block=64 --method rtn --per_channel no --weight_type QUInt8",
         "--target ort --modes q2 q4f16 bnb4 --block_size 16 --quant_type 0 --accuracy_level 1 --op_block_list Gather",
         "--modes fp16 --max-file-size 100kB",
-        "--compat --reduce_range",
+        "--modes fp16 q4f16 --keep b* --keep *Constant*",
+        "--compat --reduce_range --keep w1",
     ],
 )
 def test_a_replay_gives_the_same_bytes(tmp_path, flags):
@@ -58,7 +59,15 @@ def test_an_edited_plan_is_obeyed(model, recipe, tmp_path):
     result = run("quantize", model, "-o", tmp_path / "out", "--recipe", recipe, "--modes", "q4")
     assert list(contents(tmp_path / "out")) == ["model_q4.onnx", "quantize_config.json"]
     assert float_weights(output_path(tmp_path / "out", "q4")) == {"w1"}
-    assert 'such as "w3"' in result.stderr
+    assert "made for another model" in result.stderr
+
+
+def test_an_edit_that_a_saved_pattern_overrules_is_warned_of(model, tmp_path):
+    recipe = tmp_path / "recipe.json"
+    quantize(model, tmp_path, "--keep", "w1", "--save-recipe", recipe, modes=["q8"])
+    assert run("quantize", model, "--recipe", recipe).stderr == ""
+    recipe.write_text(recipe.read_text().replace('"w1": "float"', '"w1": "int8"'))
+    assert '"w1" is stored as float' in run("quantize", model, "--recipe", recipe).stderr
 
 
 def test_an_override_wins_over_the_plan(model, recipe, tmp_path):
