@@ -77,7 +77,7 @@ void rewrite_four_bit(Editor& editor) {
                               attributes_for(editor.settings(), matrix->dims), kMicrosoftDomain));
   });
   if (!packed.empty() && editor.settings().blocks("MatMul")) {
-    editor.warn("the 4-bit step ignores op_block_list, as in the old script; --keep leaves weights in float");
+    editor.warn("the 4-bit step ignores op_block_list, as in the old script");
   }
 }
 
