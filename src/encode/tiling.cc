@@ -18,10 +18,11 @@ constexpr std::uint64_t kFewestRows = 8;
 constexpr double kWriteCost = 8;
 constexpr double kElementReadCost = 1.0 / 2048;
 
-// A side of about `wanted` elements. Powers of two suit most granules, so that encoders tend to agree.
+// A side of nearly `wanted` elements. Round numbers suit most granules, so that encoders tend to agree.
 std::uint64_t side(std::uint64_t wanted, std::uint64_t granule, std::uint64_t whole) {
   if (wanted >= round_up(whole, granule)) return whole;
-  return std::min(whole, std::max(granule, std::bit_floor(wanted) / granule * granule));
+  const std::uint64_t step = std::max<std::uint64_t>(std::bit_floor(wanted) / 8, 1);
+  return std::min(whole, std::max(granule, wanted / step * step / granule * granule));
 }
 
 // An encoder's scratch is in proportion to whole granules.
