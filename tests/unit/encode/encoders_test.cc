@@ -73,7 +73,7 @@ TEST(Int8Encoder, FactorsApplyAlongTheDepth) {
 }
 
 TEST(Int8Encoder, DefaultRulesStayFiniteAndWithinAStep) {
-  for (const Sample& sample : samples(33 * 20)) {
+  for (const Sample& sample : samples(std::size_t{33} * 20)) {
     for (const Rule rule : {Rule::kSigned, Rule::kSignedPairs, Rule::kCentred}) {
       for (const bool reduce_range : {false, true}) {
         SCOPED_TRACE(sample.name);
@@ -92,7 +92,7 @@ TEST(Int8Encoder, DefaultRulesStayFiniteAndWithinAStep) {
 }
 
 TEST(Int8Encoder, PairsNeverSaturateAndWasteNoRange) {
-  for (const Sample& sample : samples(40 * 31)) {
+  for (const Sample& sample : samples(std::size_t{40} * 31)) {
     SCOPED_TRACE(sample.name);
     const Int8Values by_rows = int8_of(sample.values, {.rows = 40, .channels = Axis::kRows});
     EXPECT_EQ(transposed(int8_of(transposed(sample.values, 40), {.rows = 31}).codes, 31), by_rows.codes);
@@ -110,7 +110,7 @@ TEST(Int8Encoder, PairsNeverSaturateAndWasteNoRange) {
 }
 
 TEST(BlockEncoder, HasTheLayoutOfMatMulNBits) {
-  const Floats values = gaussian(75 * 3);
+  const Floats values = gaussian(std::size_t{75} * 3);
   for (const int bits : {2, 4}) {
     const BlockTensors tensors =
         Encoders().blocks(source_of(values, {75, 3}), {.rows = 75, .bits = bits, .scale_type = ElementType::kFloat});
@@ -133,7 +133,7 @@ TEST(BlockEncoder, HasTheLayoutOfMatMulNBits) {
 }
 
 TEST(BlockEncoder, Float16SourcesGiveFloat16Scales) {
-  const TensorPtr source = source_of(gaussian(64 * 5), {5, 64}, ElementType::kHalf);
+  const TensorPtr source = source_of(gaussian(std::size_t{64} * 5), {5, 64}, ElementType::kHalf);
   const BlockTensors tensors = Encoders().blocks(
       source, {.rows = 5, .channels = Axis::kRows, .symmetric = true, .rule = BlockSpec::Rule::kRound});
   EXPECT_EQ(tensors.zero_points, nullptr);
@@ -171,7 +171,7 @@ TEST(HalfEncoder, IsLazyUnlessTheSourceIsInMemory) {
 }
 
 TEST(TransposeEncoder, KeepsTheTypeAndTheBits) {
-  Floats values = gaussian(5 * 21);
+  Floats values = gaussian(std::size_t{5} * 21);
   values[3] = INFINITY;
   Encoders encoders;
   const TensorPtr floats = encoders.transposed(source_of(values, {5, 21}), 5);

@@ -75,7 +75,7 @@ TEST(WriteTensors, BytesDoNotDependOnTheThreads) {
 }
 
 TEST(WriteTensors, BytesDoNotDependOnTheInstructionSet) {
-  for (const Sample& sample : samples(70 * 35)) {
+  for (const Sample& sample : samples(std::size_t{70} * 35)) {
     SCOPED_TRACE(sample.name);
     const std::vector<TensorPtr> forms = all_forms(source_of(sample.values, {70, 35}));
     const Written expected = written(forms);
@@ -112,7 +112,7 @@ TEST(WriteTensors, CopiesManySmallTensorsAndEmptyOnes) {
 
 TEST(WriteTensors, ReportsNanAndInfinityWithTheExtremesOfTheWholeSource) {
   for (const float bad : {NAN, -INFINITY}) {
-    Floats values(70 * 35, 1);
+    Floats values(std::size_t{70} * 35, 1);
     values.front() = -9;
     values[2000] = bad;
     const TensorPtr source = source_of(values, {70, 35});
