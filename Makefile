@@ -12,6 +12,7 @@ NEWEST := build/venv/newest
 ORACLE := build/venv/oracle
 LINT := build/venv/lint
 EXPORT := build/venv/export
+WHEEL := build/venv/wheel
 
 sources = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print | sort)
 CXX_FOLDERS := include src cli python tests bench
@@ -27,17 +28,21 @@ pytest = PYTHONPATH=tools $(1)/bin/python -m pytest -q -p no_skips --strict-mark
 
 # The parts share build folders, and each uses all the cores itself.
 .NOTPARALLEL:
-.PHONY: all configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy test-unit \
+.PHONY: all python configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy test-unit \
 	test-sanitize test-install test-e2e test-oracle bench bench-speed bench-quality bench-scale acceptance
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
 
+# Writes the extension module into python/onnxq, from the objects that the program is made of.
+python: configure $(WHEEL)/.configured
+	cmake --build build -j $(JOBS) --target onnxq_python
+
 install: all
 	cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build
+	rm -rf build python/onnxq/_core.*.so
 
 demo: all $(NEWEST)/.ready
 	PYTHONPATH=bench $(NEWEST)/bin/python tools/demo.py
@@ -53,6 +58,12 @@ configure: build/.packages
 
 build/venv/%/.ready: requirements/%.txt
 	@tools/make-venv.sh $(@D) $<
+	@touch $@
+
+$(WHEEL)/.configured: $(WHEEL)/.ready | configure
+	@$(WHEEL)/bin/python -c 'import os, sysconfig; exit(not os.path.exists(sysconfig.get_config_h_filename()))' || \
+		tools/system-packages.sh python3-dev
+	cmake -S . -B build -DONNXQ_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(WHEEL)/bin/python" >/dev/null
 	@touch $@
 
 # Linters
@@ -111,11 +122,11 @@ test-install: all $(NEWEST)/.ready
 
 bench: bench-speed bench-quality
 
-bench-speed bench-quality: bench-%: all $(EXPORT)/.ready
+bench-speed bench-quality: bench-%: all python $(EXPORT)/.ready
 	PYTHONPATH=python $(EXPORT)/bin/python bench/$*.py
 
 bench-scale: all $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/scale.py
 
-acceptance: all $(EXPORT)/.ready
+acceptance: all python $(EXPORT)/.ready
 	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py

@@ -52,7 +52,7 @@ onnxq_find_headers(protozero protozero/pbf_reader.hpp include)
 onnxq_find_headers(json nlohmann/json.hpp include)
 onnxq_find_headers(fmt fmt/format.h include)
 onnxq_find_headers(xxhash xxhash.h .)
-if(ONNXQ_BUILD_CLI)
+if(ONNXQ_BUILD_CLI OR ONNXQ_BUILD_PYTHON)
   onnxq_find_headers(cli11 CLI/CLI.hpp include)
 endif()
 

@@ -1,0 +1,15 @@
+"""The native module. Calls release the GIL, and pass on what a signal handler raises once they have cleaned up."""
+
+from collections.abc import Sequence
+from os import PathLike
+
+def main(argv: Sequence[str], /) -> int:
+    """Runs the native command line on the arguments after the program's name, and returns its exit status."""
+
+def quantize(flags: Sequence[str], /) -> str:
+    """Returns what ``onnxq quantize FLAGS --json`` prints, or raises ``onnxq.Error``."""
+
+def inspect(model: str | PathLike[str], /) -> str:
+    """Returns what ``onnxq inspect MODEL --json`` prints, or raises ``onnxq.Error``."""
+
+def version() -> str: ...

@@ -1,0 +1,59 @@
+"""The ``onnxq`` command. ``verify`` and ``convert`` are written in Python; the native command line does the rest."""
+
+from __future__ import annotations
+
+import contextlib
+import resource
+import signal
+import sys
+from typing import NoReturn
+
+from . import _core
+
+_INTERRUPTED = 130
+
+
+def main(argv: list[str]) -> int:
+    """Runs the command on the arguments after the program's name, and returns its exit status."""
+    if argv[:1] == ["verify"]:
+        from ._verify.command import main as verify
+
+        return verify(argv[1:])
+    if argv[:1] == ["convert"]:
+        from ._convert.command import main as convert
+
+        return convert(argv[1:])
+    return _core.main(argv)
+
+
+def run() -> NoReturn:
+    """The whole program. It treats signals and limits as the native one does."""
+    received: list[int] = []
+
+    def cancel(number: int, _frame: object) -> NoReturn:
+        received.append(number)
+        signal.signal(number, signal.SIG_DFL)  # A second signal kills at once.
+        raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, cancel)
+    _allow_many_open_files()
+
+    try:
+        status = main(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = _INTERRUPTED
+    if received:
+        # A shell stops a script or a loop only if the command died of the signal.
+        signal.raise_signal(received[0])
+    sys.exit(status)
+
+
+def _allow_many_open_files() -> None:
+    """A model may keep each weight in a file of its own, and all of them are open while it is written."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 1 << 20 if hard == resource.RLIM_INFINITY else hard
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,87 @@
+"""The types of the dicts that ``quantize`` and ``inspect`` return. Sizes are in bytes and include data files."""
+
+from typing import TypedDict
+
+
+class KeptWeight(TypedDict):
+    """A large weight that a variant stores as it was."""
+
+    name: str
+    bytes: int
+    reason: str
+
+
+class VariantReport(TypedDict):
+    mode: str
+    path: str
+    data_files: list[str]
+    bytes: int
+    kept: list[KeptWeight]
+    warnings: list[str]
+
+
+class ModelReport(TypedDict):
+    input: str
+    input_bytes: int
+    variants: list[VariantReport]
+
+
+class QuantizeReport(TypedDict):
+    models: list[ModelReport]
+    config: str
+    warnings: list[str]
+    dry_run: bool
+    seconds: float
+
+
+class OpsetInfo(TypedDict):
+    domain: str
+    version: int
+
+
+class PortInfo(TypedDict):
+    """An input or output. An axis is a size, a symbol or None; the shape is None if the rank is unknown."""
+
+    name: str
+    type: str
+    shape: list[int | str | None] | None
+
+
+class OperatorCount(TypedDict):
+    name: str
+    count: int
+
+
+class TensorGroup(TypedDict):
+    """The stored tensors of one element type, or of one kind of reader."""
+
+    name: str
+    tensors: int
+    elements: int
+    bytes: int
+
+
+class TensorInfo(TypedDict):
+    name: str
+    type: str
+    shape: list[int]
+    bytes: int
+    reader: str
+
+
+class InspectReport(TypedDict):
+    path: str
+    data_files: list[str]
+    bytes: int
+    ir_version: int
+    opsets: list[OpsetInfo]
+    inputs: list[PortInfo]
+    outputs: list[PortInfo]
+    nodes: int
+    subgraphs: int
+    functions: int
+    operators: list[OperatorCount]
+    quantized_operators: list[OperatorCount]
+    bytes_by_type: list[TensorGroup]
+    bytes_by_reader: list[TensorGroup]
+    largest_tensors: list[TensorInfo]

@@ -1,0 +1,109 @@
+// onnxq._core: what the package calls in C++. python/onnxq/_core.pyi describes each function.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string_view.h>
+
+#include <chrono>
+#include <exception>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "arguments.h"
+#include "command_line.h"
+#include "onnxq/onnxq.h"
+
+namespace onnxq {
+namespace {
+
+namespace nb = nanobind;
+
+// A str, bytes or path as the system spells it, which need not be UTF-8.
+std::string system_text(nb::handle text) {
+  PyObject* encoded = nullptr;
+  if (PyUnicode_FSConverter(text.ptr(), static_cast<void*>(&encoded)) == 0) throw nb::python_error();
+  const auto bytes = nb::steal<nb::bytes>(encoded);
+  return {bytes.c_str(), bytes.size()};
+}
+
+std::vector<std::string> system_texts(nb::handle texts) {
+  std::vector<std::string> result;
+  for (const nb::handle text : texts) result.push_back(system_text(text));
+  return result;
+}
+
+nb::object python_text(std::string_view text) {
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "surrogateescape");
+}
+
+// Lets Python's signal handlers run while the GIL is released, and keeps what they raise.
+class Signals {
+ public:
+  // For the thread that released the GIL.
+  bool raised() {
+    if (raised_ || Clock::now() < next_look_) return raised_ != nullptr;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) raised_ = std::make_exception_ptr(nb::python_error());
+    next_look_ = Clock::now() + kInterval;
+    return raised_ != nullptr;
+  }
+
+  void rethrow() const {
+    if (raised_) std::rethrow_exception(raised_);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  // Taking the GIL from a busy thread takes 5 ms.
+  static constexpr std::chrono::milliseconds kInterval{50};
+
+  Clock::time_point next_look_;
+  std::exception_ptr raised_;
+};
+
+// Calls `work(signals)` without the GIL. What a signal handler raised meanwhile wins over its result and its error.
+template <typename Work>
+auto without_gil(const Work& work) {
+  Signals signals;
+  try {
+    const nb::gil_scoped_release released;
+    auto result = work(signals);
+    signals.rethrow();
+    return result;
+  } catch (const Error& error) {
+    signals.rethrow();
+    const nb::object type = nb::module_::import_("onnxq.errors").attr("Error");
+    PyErr_SetObject(type.ptr(), type(python_text(error.what()), python_text(error.hint())).ptr());
+    throw nb::python_error();
+  }
+}
+
+int run_main(nb::handle argv) {
+  const std::vector<std::string> arguments = system_texts(argv);
+  return without_gil([&](Signals& signals) { return run_command_line(arguments, [&] { return signals.raised(); }); });
+}
+
+// Going through the command line's parser leaves each option declared, and checked, in one place.
+nb::object run_quantize(nb::handle flags) {
+  std::vector<std::string> arguments = system_texts(flags);
+  arguments.insert(arguments.begin(), "quantize");
+  return python_text(without_gil([&](Signals& signals) {
+    QuantizeOptions options = std::get<QuantizeCommand>(parse_arguments(arguments)).options;
+    options.progress = [&](const Progress&) { return !signals.raised(); };
+    return to_json(quantize(options));
+  }));
+}
+
+nb::object run_inspect(nb::handle model) {
+  const std::string path = system_text(model);
+  return python_text(without_gil([&](Signals&) { return to_json(inspect(path)); }));
+}
+
+}  // namespace
+}  // namespace onnxq
+
+NB_MODULE(_core, module) {
+  module.def("main", onnxq::run_main);
+  module.def("quantize", onnxq::run_quantize);
+  module.def("inspect", onnxq::run_inspect);
+  module.def("version", onnxq::version);
+}
