@@ -12,4 +12,19 @@ def quantize(flags: Sequence[str], /) -> str:
 def inspect(model: str | PathLike[str], /) -> str:
     """Returns what ``onnxq inspect MODEL --json`` prints, or raises ``onnxq.Error``."""
 
+def quantize_dynamic(
+    input: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    per_channel: bool,
+    reduce_range: bool,
+    is_signed: bool,
+    op_types: set[str],
+    names: set[str],
+    excluded_names: set[str],
+    in_subgraphs: bool,
+    external_data: bool,
+) -> list[str]:
+    """Writes one model as ``--compat`` does in q8, and returns the warnings. See src/run/quantize_dynamic.h."""
+
 def version() -> str: ...

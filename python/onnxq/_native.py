@@ -67,10 +67,10 @@ def quantize(
     }
     flags += [_flag(name, value) for name, value in values.items() if value is not None]
     flags += [_flag("set", f"{pattern}={scheme}") for pattern, scheme in (set or {}).items()]
-    flags += [_flag("keep", pattern) for pattern in _words("keep", keep)]
+    flags += [_flag("keep", pattern) for pattern in as_strings("keep", keep)]
     if modes is not None:
-        flags += _list_flag("modes", _words("modes", modes))
-    if operators := _words("op_block_list", op_block_list):
+        flags += _list_flag("modes", as_strings("modes", modes))
+    if operators := as_strings("op_block_list", op_block_list):
         flags += _list_flag("op_block_list", operators)
     flags += [f"--{name}" for name, chosen in {"compat": compat, "dry_run": dry_run}.items() if chosen]
     report: QuantizeReport = json.loads(_core.quantize(flags))
@@ -100,7 +100,8 @@ def _list_flag(name: str, words: list[str]) -> list[str]:
     return [f"--{name}", *words]
 
 
-def _words(name: str, value: str | Iterable[str]) -> list[str]:
+def as_strings(name: str, value: str | Iterable[str]) -> list[str]:
+    """One string counts as a list of one."""
     words = [value] if isinstance(value, str) else list(value)
     if not all(isinstance(word, str) for word in words):
         raise TypeError(f"{name} takes strings, not {value!r}")

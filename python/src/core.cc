@@ -1,16 +1,21 @@
 // onnxq._core: what the package calls in C++. python/onnxq/_core.pyi describes each function.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/set.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <chrono>
 #include <exception>
+#include <set>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "arguments.h"
 #include "command_line.h"
 #include "onnxq/onnxq.h"
+#include "run/quantize_dynamic.h"
 
 namespace onnxq {
 namespace {
@@ -98,6 +103,25 @@ nb::object run_inspect(nb::handle model) {
   return python_text(without_gil([&](Signals&) { return to_json(inspect(path)); }));
 }
 
+nb::list run_quantize_dynamic(nb::handle input, nb::handle output, bool per_channel, bool reduce_range, bool is_signed,
+                              std::set<std::string> op_types, std::set<std::string> names,
+                              std::set<std::string> excluded_names, bool in_subgraphs, bool external_data) {
+  DynamicOptions options = {.input = system_text(input),
+                            .output = system_text(output),
+                            .per_channel = per_channel,
+                            .reduce_range = reduce_range,
+                            .weight_type = is_signed ? WeightType::kQInt8 : WeightType::kQUInt8,
+                            .nodes = {std::move(op_types), std::move(names), std::move(excluded_names), in_subgraphs},
+                            .external_data = external_data};
+  const std::vector<std::string> warnings = without_gil([&](Signals& signals) {
+    options.observer = [&](std::uint64_t, std::uint64_t) { return !signals.raised(); };
+    return quantize_dynamic(options);
+  });
+  nb::list result;
+  for (const std::string& warning : warnings) result.append(python_text(warning));
+  return result;
+}
+
 }  // namespace
 }  // namespace onnxq
 
@@ -105,5 +129,9 @@ NB_MODULE(_core, module) {
   module.def("main", onnxq::run_main);
   module.def("quantize", onnxq::run_quantize);
   module.def("inspect", onnxq::run_inspect);
+  using namespace nanobind::literals;
+  module.def("quantize_dynamic", onnxq::run_quantize_dynamic, "input"_a, "output"_a, nanobind::kw_only(),
+             "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a,
+             "in_subgraphs"_a, "external_data"_a);
   module.def("version", onnxq::version);
 }

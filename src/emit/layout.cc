@@ -37,9 +37,14 @@ void write_skeleton(const SerialisedModel& model, OutputFile& file, std::vector<
 
 }  // namespace
 
-Layout::Layout(const Model& model, std::string name, std::uint64_t max_file_size)
-    : name_(std::move(name)), graph_(serialise_model(model)) {
-  if (graph_.size() > std::min(max_file_size, kLargestProtobuf)) split(model, max_file_size);
+Layout::Layout(const Model& model, std::string name, std::uint64_t max_file_size, TensorStorage storage)
+    : name_(std::move(name)), sole_data_file_(storage == TensorStorage::kSoleDataFile), graph_(serialise_model(model)) {
+  const bool is_too_large = graph_.size() > std::min(max_file_size, kLargestProtobuf);
+  if (is_too_large && storage == TensorStorage::kInline) {
+    fail_input(formatted("{} would have {}, too much for one file", printable(name_), human_bytes(graph_.size())),
+               "pass use_external_data_format=True");
+  }
+  if (is_too_large || sole_data_file_) split(model, max_file_size);
   if (graph_.size() > kLargestProtobuf) {
     fail_input(formatted("{} would have {} that cannot go to data files, and an ONNX file holds at most 2 GiB",
                          printable(name_), human_bytes(graph_.size())),
@@ -49,7 +54,8 @@ Layout::Layout(const Model& model, std::string name, std::uint64_t max_file_size
 
 void Layout::split(const Model& model, std::uint64_t max_file_size) {
   const std::uint64_t capacity =
-      std::max(std::min(max_file_size, kLargestDataFile), graph_.size() / kMostFullDataFiles);
+      sole_data_file_ ? std::numeric_limits<std::uint64_t>::max()
+                      : std::max(std::min(max_file_size, kLargestDataFile), graph_.size() / kMostFullDataFiles);
   graph_ = serialise_model(model, [&](const Tensor& tensor) -> std::optional<ExternalPlace> {
     const std::uint64_t size = tensor.byte_size();
     if (size < kLeastExternal) return std::nullopt;
@@ -57,7 +63,7 @@ void Layout::split(const Model& model, std::uint64_t max_file_size) {
     if (data_sizes_.empty() || offset + size > capacity) offset = data_sizes_.emplace_back(0);
     data_sizes_.back() = offset + size;
     external_.push_back({{tensor.bytes, tensor.encoder, tensor.part, nullptr, offset}, data_sizes_.size() - 1});
-    return ExternalPlace{data_file_name(name_, data_sizes_.size() - 1), offset};
+    return ExternalPlace{data_name(data_sizes_.size() - 1), offset};
   });
   if (external_.empty()) return;
 
@@ -65,8 +71,12 @@ void Layout::split(const Model& model, std::uint64_t max_file_size) {
   bridge_ = serialise_model(model, [&](const Tensor& tensor) -> std::optional<ExternalPlace> {
     if (tensor.byte_size() < kLeastExternal) return std::nullopt;
     const ExternalTensor& placed = *next++;
-    return ExternalPlace{OutputFolder::bridge_location(data_file_name(name_, placed.data_file)), placed.content.offset};
+    return ExternalPlace{OutputFolder::bridge_location(data_name(placed.data_file)), placed.content.offset};
   });
+}
+
+std::string Layout::data_name(std::size_t index) const {
+  return sole_data_file_ ? sole_data_file_name(name_) : data_file_name(name_, index);
 }
 
 std::uint64_t Layout::total_bytes() const {
@@ -74,7 +84,8 @@ std::uint64_t Layout::total_bytes() const {
 }
 
 void Layout::stage(OutputFolder& folder, std::vector<Placement>& placements) const {
-  const auto files = folder.stage_model(name_, graph_.size(), data_sizes_, bridge_ ? bridge_->size() : 0);
+  const auto files =
+      folder.stage_model(name_, graph_.size(), data_sizes_, bridge_ ? bridge_->size() : 0, sole_data_file_);
   write_skeleton(graph_, *files.model, placements);
   if (bridge_) write_skeleton(*bridge_, *files.bridge, placements);
   for (const ExternalTensor& tensor : external_) {

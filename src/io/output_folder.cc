@@ -46,6 +46,7 @@ struct OutputFolder::Entry {
   std::string name;
   bool is_model = false;
   std::size_t data_count = 0;
+  bool sole_data_file = false;
   std::vector<fs::path> staged;
   std::vector<std::unique_ptr<OutputFile>> files;
 };
@@ -53,6 +54,8 @@ struct OutputFolder::Entry {
 std::string data_file_name(const std::string& model_name, std::size_t index) {
   return index == 0 ? model_name + "_data" : formatted("{}_data_{}", model_name, index);
 }
+
+std::string sole_data_file_name(const std::string& model_name) { return model_name + ".data"; }
 
 OutputFolder::OutputFolder(fs::path path, Workers& workers)
     : path_(path.empty() ? "." : std::move(path)), lock_(path_, workers) {
@@ -69,14 +72,16 @@ std::string OutputFolder::bridge_location(const std::string& data_name) { return
 
 OutputFolder::StagedModel OutputFolder::stage_model(const std::string& name, std::uint64_t size,
                                                     const std::vector<std::uint64_t>& data_sizes,
-                                                    std::uint64_t bridge_size) {
+                                                    std::uint64_t bridge_size, bool sole_data_file) {
   Entry& entry = start_entry(name);
   entry.is_model = true;
   entry.data_count = data_sizes.size();
+  entry.sole_data_file = sole_data_file;
   StagedModel staged;
   staged.model = stage(entry, kNew, name, size);
   for (const std::uint64_t data_size : data_sizes) {
-    staged.data.push_back(stage(entry, kNew, data_file_name(name, staged.data.size()), data_size));
+    const std::string data_name = sole_data_file ? sole_data_file_name(name) : data_file_name(name, staged.data.size());
+    staged.data.push_back(stage(entry, kNew, data_name, data_size));
   }
   if (bridge_size != 0) staged.bridge = stage(entry, kBridge, name, bridge_size);
   return staged;
@@ -103,6 +108,7 @@ void OutputFolder::check_spares(const fs::path& input) const {
   };
   for (const Entry& entry : entries_) {
     check(entry.name);
+    if (entry.sole_data_file && entry.data_count != 0) check(sole_data_file_name(entry.name));
     for (std::size_t index = 0; entry.is_model; ++index) {
       const std::string data_name = data_file_name(entry.name, index);
       if (index >= entry.data_count && !is_present(path_ / data_name)) break;
@@ -146,20 +152,24 @@ OutputFile* OutputFolder::stage(Entry& entry, std::string_view prefix, const std
 void OutputFolder::finish_commit(const std::string& name) const {
   if (const fs::path bridge = path_ / prefixed(kBridge, name); is_present(bridge)) move_over(bridge, path_ / name);
 
-  std::vector<fs::path> staged_data;
-  for (std::size_t index = 0; is_present(path_ / bridge_location(data_file_name(name, index))); ++index) {
-    staged_data.push_back(path_ / bridge_location(data_file_name(name, index)));
+  const auto staged = [&](const std::string& data_name) { return path_ / bridge_location(data_name); };
+  std::vector<std::string> data_names;
+  while (is_present(staged(data_file_name(name, data_names.size())))) {
+    data_names.push_back(data_file_name(name, data_names.size()));
   }
-  if (!staged_data.empty()) remove_data_files(name);
-  for (std::size_t index = 0; index < staged_data.size(); ++index) {
-    const fs::path data = path_ / data_file_name(name, index);
+  if (std::string sole = sole_data_file_name(name); is_present(staged(sole))) {
+    discard(path_ / sole);
+    data_names.push_back(std::move(sole));
+  }
+  if (!data_names.empty()) remove_data_files(name);
+  for (const std::string& data_name : data_names) {
     std::error_code error;
-    fs::create_hard_link(staged_data[index], data, error);
+    fs::create_hard_link(staged(data_name), path_ / data_name, error);
     // FAT has no hard links: there the model cannot be loaded until the next step.
-    if (error) move_over(staged_data[index], data);
+    if (error) move_over(staged(data_name), path_ / data_name);
   }
   move_over(path_ / prefixed(kCommit, name), path_ / name);
-  std::ranges::for_each(staged_data, discard);
+  for (const std::string& data_name : data_names) discard(staged(data_name));
 }
 
 // From the last to the first, so that a kill leaves no gap to hide the rest from the next run.

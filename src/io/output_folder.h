@@ -14,6 +14,8 @@ namespace onnxq {
 
 // The name of a model's data file as Transformers.js looks for it: NAME_data, NAME_data_1, NAME_data_2...
 std::string data_file_name(const std::string& model_name, std::size_t index);
+// The name that onnxruntime's quantizer gives a model's only data file: NAME.data
+std::string sole_data_file_name(const std::string& model_name);
 
 // A folder whose new files appear whole or not at all. Files are staged under temporary names that start with
 // ".onnxq-" and take their own in publish(); whatever is unpublished is removed on destruction or, after a kill, by
@@ -41,9 +43,9 @@ class OutputFolder {
   static std::string bridge_location(const std::string& data_name);
 
   // Publishing also removes the data files that an earlier model of this name had and this one has not. Staging a name
-  // again starts its files afresh.
+  // again starts its files afresh. A sole data file is replaced by another, but never removed.
   StagedModel stage_model(const std::string& name, std::uint64_t size, const std::vector<std::uint64_t>& data_sizes,
-                          std::uint64_t bridge_size);
+                          std::uint64_t bridge_size, bool sole_data_file = false);
   void stage_text(const std::string& name, std::string_view text);
 
   // Closes the files staged so far, which must be complete.

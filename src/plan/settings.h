@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,19 @@ namespace onnxq {
 struct PlannedWeight {
   std::string name;
   std::string scheme;
+};
+
+// The nodes that compat's 8-bit modes may rewrite. Only quantize_dynamic() narrows it, so recipes do not record it.
+struct NodeChoice {
+  std::set<std::string> op_types;  // Empty means all.
+  std::set<std::string> names;     // Likewise.
+  std::set<std::string> excluded_names;
+  bool in_subgraphs = true;
+
+  bool allows(const std::string& op_type, const std::string& name) const {
+    return (op_types.empty() || op_types.contains(op_type)) && (names.empty() || names.contains(name)) &&
+           !excluded_names.contains(name);
+  }
 };
 
 // What one variant of one model is made with, once flags, config, recipe and defaults have been weighed. Values are in
@@ -30,6 +44,7 @@ struct Settings {
   std::optional<int> accuracy_level = 4;
   int quant_type = 1;
   std::vector<std::string> op_block_list;
+  NodeChoice nodes;
   std::vector<PlannedWeight> replayed;  // From a recipe, by exact name.
   std::vector<Override> overrides;      // These win over `replayed`.
 

@@ -103,7 +103,7 @@ class Pipeline {
                            .pinned = plan.pinned,
                            .warnings = plan.warnings};
     const Model model = rewrite(plan, context);
-    auto layout = std::make_unique<Layout>(model, request.path.filename(), max_file_size_);
+    auto layout = std::make_unique<Layout>(model, request.path.filename(), max_file_size_, request.storage);
 
     built = {.report = {.mode = request.settings.mode,
                         .path = request.path,
@@ -113,7 +113,7 @@ class Pipeline {
              .overrides_matched = plan.overrides_matched};
     VariantReport& report = built.report;
     for (std::size_t index = 0; index < layout->data_file_count(); ++index)
-      report.data_files.emplace_back(data_file_name(request.path, index));
+      report.data_files.emplace_back(request.path.parent_path() / layout->data_name(index));
     std::ranges::move(target_warnings(model, request.settings, !report.data_files.empty()),
                       std::back_inserter(report.warnings));
     if (mostly_unpacks(analysed_, plan)) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/workers.h"
+#include "emit/layout.h"
 #include "format/onnx_reader.h"
 #include "io/output_folder.h"
 #include "onnxq/onnxq.h"
@@ -16,6 +17,7 @@ namespace onnxq {
 struct VariantRequest {
   Settings settings;
   std::filesystem::path path;  // Of the output model.
+  TensorStorage storage = TensorStorage::kAsNeeded;
 };
 
 struct BuiltVariant {

@@ -45,7 +45,7 @@ class EightBitRewriter {
 
   bool run() {
     const auto on_node = [&](Node& node) {
-      if (!settings_.blocks(node.op_type) && rewrite(node)) return;
+      if (is_chosen(node) && rewrite(node)) return;
       for (const ValueId input : node.inputs) forms_.read_as_float(input);
       editor_.emit(std::move(node));
     };
@@ -54,6 +54,11 @@ class EightBitRewriter {
   }
 
  private:
+  bool is_chosen(const Node& node) const {
+    return !settings_.blocks(node.op_type) && settings_.nodes.allows(node.op_type, node.name) &&
+           (settings_.nodes.in_subgraphs || editor_.in_main_graph());
+  }
+
   bool rewrite(Node& node) {
     if (node.is("MatMul")) return matmul(node);
     if (node.is("Conv")) return conv(node);

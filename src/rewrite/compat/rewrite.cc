@@ -1,7 +1,10 @@
 #include "rewrite/compat/rewrite.h"
 
+#include <algorithm>
+#include <set>
 #include <string>
 
+#include "base/choices.h"
 #include "base/text.h"
 #include "rewrite/compat/editor.h"
 #include "rewrite/compat/steps.h"
@@ -15,6 +18,23 @@ using compat::kIntegerOpset;
 // Before it, Add and Mul do not broadcast on their own, and onnxruntime promises nothing.
 constexpr std::int64_t kBroadcastingOpset = 7;
 
+// onnxruntime passes over these in silence.
+void warn_of_idle_choices(Editor& editor) {
+  const NodeChoice& choice = editor.settings().nodes;
+  for (const std::string& op_type : choice.op_types) {
+    if (std::ranges::count(compat::kEightBitOperators, op_type) != 0) continue;
+    editor.warn(formatted("listing the operator {} has no effect: dynamic quantization rewrites {}", quote(op_type),
+                          joined(compat::kEightBitOperators)));
+  }
+  std::set<std::string> unknown = choice.names;
+  unknown.insert(choice.excluded_names.begin(), choice.excluded_names.end());
+  if (unknown.empty()) return;
+  for_each_node(editor.model().graph, [&](const Node& node) { unknown.erase(node.name); });
+  if (unknown.empty()) return;
+  editor.warn(formatted("{} of the listed names, such as {}, match no node; a Gemm called NAME goes by NAME_MatMul",
+                        unknown.size(), quote(*unknown.begin())));
+}
+
 void quantize_dynamically(Editor& editor) {
   Model& model = editor.model();
   const std::int64_t opset = model.opset();
@@ -25,6 +45,7 @@ void quantize_dynamically(Editor& editor) {
   }
   const std::string obstacle = opset < kIntegerOpset ? compat::obstacle_to_relabelling(model) : "";
   compat::split_gemms(editor);
+  warn_of_idle_choices(editor);
   if (!compat::rewrite_eight_bit(editor, obstacle.empty()) || opset >= kIntegerOpset) return;
 
   if (!obstacle.empty()) {

@@ -1,8 +1,10 @@
 // The steps of rewrite_compat().
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/graph.h"
@@ -12,6 +14,9 @@ namespace onnxq::compat {
 
 // The first opset with DynamicQuantizeLinear.
 inline constexpr std::int64_t kIntegerOpset = 11;
+// What rewrite_eight_bit() has rules for.
+inline constexpr std::array<std::string_view, 7> kEightBitOperators = {
+    "MatMul", "Conv", "Gather", "Transpose", "LSTM", "Attention", "EmbedLayerNormalization"};
 
 // An operator of the model that would be invalid, or mean something else, in kIntegerOpset. Empty if there is none.
 std::string obstacle_to_relabelling(const Model& model);

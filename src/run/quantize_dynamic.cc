@@ -1,0 +1,58 @@
+#include "run/quantize_dynamic.h"
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <utility>
+
+#include "base/error.h"
+#include "run/system_errors.h"
+#include "run/variants.h"
+
+namespace onnxq {
+namespace {
+
+VariantRequest request_for(const DynamicOptions& options) {
+  return {.settings = {.mode = Mode::kQ8,
+                       .compat = true,
+                       .target = Target::kOrt,
+                       .method = Method::kRtn,
+                       .per_channel = options.per_channel,
+                       .reduce_range = options.reduce_range,
+                       .weight_type = options.weight_type,
+                       .nodes = options.nodes},
+          .path = options.output,
+          .storage = options.external_data ? TensorStorage::kSoleDataFile : TensorStorage::kInline};
+}
+
+std::vector<std::string> run(const DynamicOptions& options) {
+  if (!options.output.has_filename()) {
+    fail_usage(formatted("{}: the output needs a file's name, not a folder's", printable_path(options.output)));
+  }
+  Workers workers(0, QuantizeOptions().memory, options.observer);
+  OutputFolder folder(options.output.parent_path(), workers);
+  LoadedModel loaded = read_model(options.input);
+  const auto files = loaded.files;
+
+  std::vector<BuiltVariant> built = build_variants(std::move(loaded), std::array{request_for(options)},
+                                                   std::numeric_limits<std::uint64_t>::max(), &folder, workers);
+  workers.checkpoint();
+  // A caller may replace the model on purpose. Its data files are spared, as other models may read them too.
+  std::error_code ignored;
+  const bool in_place = std::filesystem::equivalent(options.input, options.output, ignored);
+  try {
+    for (std::size_t index = in_place ? 1 : 0; index < files.size(); ++index) folder.check_spares(files[index]->path());
+  } catch (const Error& error) {
+    throw Error(error.kind(), error.what(), "choose another model_output");
+  }
+  folder.publish();
+  return std::move(built.front().report.warnings);
+}
+
+}  // namespace
+
+std::vector<std::string> quantize_dynamic(const DynamicOptions& options) {
+  return with_system_errors([&] { return run(options); });
+}
+
+}  // namespace onnxq
