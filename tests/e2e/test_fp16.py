@@ -15,6 +15,7 @@ from harness import (
     quantize,
     tensors,
 )
+from more_cases import MORE_CASES
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
@@ -108,6 +109,10 @@ def test_quantized_product_reads_float16_scales_directly(tmp_path):
         converted = convert(*CASES["plain_mlp"](), tmp_path, *flags, mode="q4f16", tolerance=0.25, reference=False)
         stored = tensors(converted)
         assert {stored[node.input[2]].dtype.name for node in nodes(converted, "MatMulNBits")} == {"float16"}
+
+
+def test_quantized_product_in_nested_branches_is_finite(tmp_path):
+    convert(*MORE_CASES["nested_branches"](), tmp_path, mode="q4f16", tolerance=0.25, reference=False)
 
 
 @pytest.mark.parametrize("lowest", [LOWEST, -65504.0, -1e9])
@@ -236,10 +241,10 @@ def test_scan_passes_float16_in_and_out(g, tmp_path):
     body = g.child("body")
     total = body.op("Add", body.input("total", [64]), body.input("row", [64]))
     body.output(total, [64])
-    body.output(body.op("MatMul", total, body.weight("w_body", 64, 64)), [64])
+    body.output(body.op("MatMul", total, g.weight("w_body", 64, 64)), [64])
     zeros = g.tensor("zeros", np.zeros(64), np.float32)
     g.op("Scan", zeros, hidden(g), body=body.proto(), num_scan_inputs=1, out=["sum", "rows"])
-    assert computes_in(convert(finish(g, "rows"), g.x_feed(64), tmp_path), "MatMul") == {F16}
+    assert computes_in(convert(finish(g, "rows"), g.x_feed(64), tmp_path, reference=False), "MatMul") == {F16}
 
 
 def test_branch_may_return_a_cast_of_an_outer_value(g, tmp_path):

@@ -50,6 +50,7 @@ class Tracer {
 
   void trace(Graph& graph) {
     const Graph* outer = std::exchange(graph_, &graph);
+    const Graph* beyond = std::exchange(outer_, outer);
     for (const Initializer& initializer : graph.initializers) {
       const bool is_input = flow_.is_model_input[initializer.value];
       const bool may_be_overridden = is_input && !settings_.compat && model_.ir_version >= 4;
@@ -69,6 +70,7 @@ class Tracer {
       blocked_by_ = blocked_around;
     }
     graph_ = outer;
+    outer_ = beyond;
   }
 
   void trace(Node& node) {
@@ -100,6 +102,7 @@ class Tracer {
     const Signature signature = operators_.signature(node);
     const auto need_of = [](Slot slot) { return slot.takes_half() ? Need::kOfStep : Need::kFloat; };
     begin(&node, role_of(node));
+    flow_.steps.back().must_stay = node.is_microsoft("MatMulNBits") && !is_packed_at_load(node.input(1));
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       read(node.inputs[i], i == 0 && reads_either_type(node) ? Need::kEither : need_of(signature.input(i)));
     }
@@ -139,6 +142,13 @@ class Tracer {
     }
   }
 
+  // ONNX Runtime packs the weight of a MatMulNBits if it finds it in the same graph or the next one out. In 1.20.1, the
+  // float16 kernel gives NaN for any other.
+  bool is_packed_at_load(ValueId weight) const {
+    const Graph* home = flow_.initializer_of[weight];
+    return home != nullptr && (home == graph_ || home == outer_);
+  }
+
   bool is_float_tensor(ValueId value) const {
     return is_float_or_half(flow_.types[value].element) && flow_.types[value].nesting == 0;
   }
@@ -173,6 +183,7 @@ class Tracer {
   const Settings& settings_;
   const Node* blocked_by_ = nullptr;
   const Graph* graph_ = nullptr;
+  const Graph* outer_ = nullptr;
   Flow flow_;
   std::vector<Counts> counts_;
 };

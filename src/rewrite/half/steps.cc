@@ -84,7 +84,8 @@ class Chooser {
       if (step.role == Role::kMove && is_large_constant(range)) return false;
       if (range.kind == Kind::kCount || range.kind == Kind::kStatistic) return true;
       const Purposes purposes = purposes_[port.value];
-      return (purposes & kExactly) != 0 || (range.is_raw && (purposes & (kAsAngle | kAsScore)) != 0) ||
+      const Purposes needing_digits = is_product(step.role) ? kAsAngle : kAsAngle | kAsScore;
+      return (purposes & kExactly) != 0 || (range.is_raw && (purposes & needing_digits) != 0) ||
              (range.is_constant && (purposes & kAsAngle) != 0);
     };
     const bool uses_input = step.role == Role::kSoftmax || step.role == Role::kPeriodic || step.role == Role::kDivide;
