@@ -17,19 +17,21 @@ WHEEL := build/venv/wheel
 sources = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print | sort)
 CXX_FOLDERS := include src cli python tests bench
 CXX_FILES = $(call sources,$(CXX_FOLDERS),*.cc) $(call sources,$(CXX_FOLDERS),*.h)
-TIDY_FILES ?= $(call sources,src cli tests/unit,*.cc)
+TIDY_FILES ?= $(call sources,src cli python/src tests/unit,*.cc)
 TYPED_PYTHON = $(wildcard python/onnxq bench/*.py tools/*.py)
 
 # $(call configure,FOLDER,FLAGS) runs CMake if the folder is new or the flags have changed.
 configure = @[ "$$(cat $(1)/.flags 2>/dev/null)" = "$(2) $(CMAKE_FLAGS)" ] || { \
 	cmake -S . -B $(1) $$(command -v ninja >/dev/null && [ ! -f $(1)/CMakeCache.txt ] && echo -G Ninja) \
 	$(2) $(CMAKE_FLAGS) && echo "$(2) $(CMAKE_FLAGS)" >$(1)/.flags; }
-pytest = PYTHONPATH=tools $(1)/bin/python -m pytest -q -p no_skips --strict-markers $(PYTEST_FLAGS)
+# $(call pytest,ENVIRONMENT,MORE_PYTHON_PATH)
+pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python -m pytest -q -p no_skips --strict-markers $(PYTEST_FLAGS)
 
 # The parts share build folders, and each uses all the cores itself.
 .NOTPARALLEL:
-.PHONY: all python configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy test-unit \
-	test-sanitize test-install test-e2e test-oracle bench bench-speed bench-quality bench-scale acceptance
+.PHONY: all python configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy \
+	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
+	bench bench-speed bench-quality bench-scale acceptance
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -66,6 +68,17 @@ $(WHEEL)/.configured: $(WHEEL)/.ready | configure
 	cmake -S . -B build -DONNXQ_BUILD_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(WHEEL)/bin/python" >/dev/null
 	@touch $@
 
+build/.browser:
+	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } >/dev/null || \
+		tools/system-packages.sh chromium
+	@mkdir -p build && touch $@
+
+# The acceptance run's locked eslint, without the gigabyte of clients.
+build/eslint/.ready: $(addprefix tests/acceptance/,package.json package-lock.json .npmrc eslint.config.js)
+	@mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && npm pkg delete dependencies overrides && npm install --silent --no-audit --no-fund
+	@touch $@
+
 # Linters
 
 format: $(LINT)/.ready
@@ -73,7 +86,7 @@ format: $(LINT)/.ready
 	$(LINT)/bin/ruff check --fix-only -q .
 	$(LINT)/bin/ruff format -q .
 
-lint: lint-format lint-ruff lint-mypy lint-tidy
+lint: lint-format lint-ruff lint-mypy lint-eslint lint-tidy
 
 lint-format: $(LINT)/.ready
 	@echo clang-format && $(LINT)/bin/clang-format --dry-run --Werror $(CXX_FILES)
@@ -85,12 +98,15 @@ lint-ruff: $(LINT)/.ready
 lint-mypy: $(LINT)/.ready $(NEWEST)/.ready
 	$(LINT)/bin/mypy --config-file mypy.ini --python-executable $(NEWEST)/bin/python $(TYPED_PYTHON)
 
-lint-tidy: configure $(LINT)/.ready
+lint-eslint: build/eslint/.ready
+	cd tests/acceptance && ../../build/eslint/node_modules/.bin/eslint --config ../../build/eslint/eslint.config.js .
+
+lint-tidy: configure $(WHEEL)/.configured $(LINT)/.ready
 	@echo clang-tidy && printf '%s\n' $(TIDY_FILES) | xargs -n 1 -P $(JOBS) $(LINT)/bin/clang-tidy -p build --quiet
 
 # Tests
 
-test: test-unit test-e2e test-oracle test-install test-sanitize lint
+test: test-unit test-e2e test-oracle test-python test-install test-package test-sanitize lint
 
 test-unit: configure
 	cmake --build build -j $(JOBS) --target onnxq_tests
@@ -106,9 +122,17 @@ test-e2e: all $(NEWEST)/.ready
 	$(call pytest,$(NEWEST)) tests/e2e
 
 # The tests download models through the newest environment, so that the oracle's holds only the old script's packages.
-test-oracle: all $(ORACLE)/.ready $(NEWEST)/.ready
+test-oracle: all python $(ORACLE)/.ready $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/models.py minilm
 	$(call pytest,$(ORACLE)) tests/e2e
+	$(call pytest,$(ORACLE),python) tests/python/test_quantize_dynamic_oracle.py
+
+test-python: all python $(EXPORT)/.ready build/.browser
+	$(call pytest,$(EXPORT),python) tests/python
+
+test-package: all $(WHEEL)/.configured $(NEWEST)/.ready
+	$(NEWEST)/bin/python tests/install/make_model.py build/package-model.onnx
+	CMAKE_ARGS="$(CMAKE_FLAGS)" $(WHEEL)/bin/python tests/install/package.py build/package-model.onnx
 
 test-install: all $(NEWEST)/.ready
 	rm -rf build/installed
@@ -128,5 +152,5 @@ bench-speed bench-quality: bench-%: all python $(EXPORT)/.ready
 bench-scale: all $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/scale.py
 
-acceptance: all python $(EXPORT)/.ready
+acceptance: all python $(EXPORT)/.ready build/.browser
 	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py

@@ -21,5 +21,6 @@ else
     "$(dirname "$0")/system-packages.sh" python3-venv
   fi
   [ -x "$folder/bin/pip" ] || "$python" -m venv "$folder"
-  "$folder/bin/pip" install -q --disable-pip-version-check "$@"
+  # Compiling every module of PyTorch ahead of time would cost more than it saves.
+  "$folder/bin/pip" install -q --no-compile --disable-pip-version-check "$@"
 fi
