@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: make-venv.sh FOLDER REQUIREMENTS...
-# Makes or updates a virtual environment, with uv if it is on the PATH. $PYTHON names the interpreter.
+# Makes or updates a virtual environment. $PYTHON names the interpreter. uv does the work, as it downloads and unpacks
+# PyTorch's gigabytes in parallel; if it is not on the PATH, pip first installs it beside FOLDER.
 set -eu
 
 folder=$1
@@ -11,16 +12,20 @@ for file in "$@"; do
   shift
 done
 
-echo "Installing Python packages into $folder" >&2
-if command -v uv >/dev/null; then
-  [ -x "$folder/bin/python" ] || uv venv -q --python "$python" "$folder"
-  # Trusts the system's certificates, as a proxy or a mirror may need.
-  UV_NATIVE_TLS=1 uv pip install -q --python "$folder/bin/python" "$@"
-else
-  if ! "$python" -c 'import ensurepip' 2>/dev/null; then
-    "$(dirname "$0")/system-packages.sh" python3-venv
+if ! uv=$(command -v uv); then
+  home=$(dirname "$folder")/uv
+  uv=$home/bin/uv
+  if [ ! -x "$uv" ]; then
+    "$python" -c 'import ensurepip' 2>/dev/null || "$(dirname "$0")/system-packages.sh" python3-venv
+    "$python" -m venv "$home"
+    "$home/bin/pip" install -q --disable-pip-version-check uv
   fi
-  [ -x "$folder/bin/pip" ] || "$python" -m venv "$folder"
-  # Compiling every module of PyTorch ahead of time would cost more than it saves.
-  "$folder/bin/pip" install -q --no-compile --disable-pip-version-check "$@"
+  # uv does not read pip's settings.
+  index=${PIP_INDEX_URL:-$("$home/bin/pip" config get global.index-url 2>/dev/null || true)}
+  [ -z "$index" ] || export UV_DEFAULT_INDEX="${UV_DEFAULT_INDEX:-$index}"
 fi
+
+echo "Installing Python packages into $folder" >&2
+[ -x "$folder/bin/python" ] || "$uv" venv -q --python "$python" "$folder"
+# Trusts the system's certificates, as a proxy or a mirror may need.
+UV_NATIVE_TLS=1 "$uv" pip install -q --python "$folder/bin/python" "$@"
