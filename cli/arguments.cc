@@ -138,7 +138,7 @@ void declare_number_flags(Flags& flags, QuantizeOptions& options) {
               options.block_size);
   flags.boolean("--is_symmetric", "Store no zero points (default: false; true with rtn)", options.is_symmetric);
   flags.toggle("--no_is_symmetric", "The same as --is_symmetric false", [&] { options.is_symmetric = false; });
-  flags.count("--accuracy_level", "MatMulNBits' arithmetic, 0 to 4 (default: 4; unset under --compat)",
+  flags.count("--accuracy_level", "MatMulNBits' arithmetic, 0 to 4 (default: 4 for q4 and q2; unset under --compat)",
               options.accuracy_level);
   flags.count("--quant_type", "For bnb4: 0 is FP4, 1 is NF4 (default: 1)", options.quant_type);
 }

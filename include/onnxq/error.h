@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -18,15 +19,15 @@ class Error : public std::runtime_error {
   };
 
   Error(Kind kind, const std::string& message, std::string hint = {})
-      : std::runtime_error(message), kind_(kind), hint_(std::move(hint)) {}
+      : std::runtime_error(message), kind_(kind), hint_(std::make_shared<const std::string>(std::move(hint))) {}
 
   Kind kind() const { return kind_; }
   // What to do about it; may be empty.
-  const std::string& hint() const { return hint_; }
+  const std::string& hint() const { return *hint_; }
 
  private:
   Kind kind_;
-  std::string hint_;
+  std::shared_ptr<const std::string> hint_;  // Shared, so that copying the exception cannot throw.
 };
 
 }  // namespace onnxq

@@ -1,5 +1,6 @@
 #include "analyse/usage.h"
 
+#include <functional>
 #include <numeric>
 
 #include "analyse/constants.h"
@@ -7,7 +8,8 @@
 namespace onnxq {
 
 Usage::Usage(const Model& model)
-    : producers_(model.values.size()),
+    : main_nodes_(model.graph.nodes),
+      producers_(model.values.size()),
       first_use_(model.values.size() + 1),
       outputs_(model.values.size()),
       constants_(find_constants(model)) {
@@ -26,6 +28,10 @@ Usage::Usage(const Model& model)
   for_each_graph(model.graph, [&](const Graph& graph) {
     for (const ValueInfo& output : graph.outputs) outputs_[output.value] = true;
   });
+}
+
+bool Usage::is_in_subgraph(const Node& node) const {
+  return std::less()(&node, main_nodes_.data()) || !std::less()(&node, main_nodes_.data() + main_nodes_.size());
 }
 
 }  // namespace onnxq

@@ -26,10 +26,12 @@ class Usage {
   }
   // Of the model or of a subgraph.
   bool is_output(ValueId value) const { return outputs_[value]; }
+  bool is_in_subgraph(const Node& node) const;
   // Null unless the value is always this tensor.
   const TensorPtr& constant(ValueId value) const { return constants_[value]; }
 
  private:
+  std::span<const Node> main_nodes_;
   std::vector<const Node*> producers_;
   std::vector<std::size_t> first_use_;
   std::vector<Use> uses_;

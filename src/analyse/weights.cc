@@ -78,7 +78,8 @@ class WeightFinder {
  private:
   Reader classify(const Use& use, const Tensor& tensor, const View& view) const {
     const Node& node = *use.node;
-    Reader reader{&node, use.input, role_of(node, use.input), view.type, trailing_channels(tensor)};
+    Reader reader{
+        &node, use.input, role_of(node, use.input), view.type, trailing_channels(tensor), usage_.is_in_subgraph(node)};
     const auto settle = [&](bool fits, Channels channels, Role otherwise) {
       if (fits) reader.channels = channels;
       if (!fits || node.input(0) == kAbsent) reader.role = otherwise;

@@ -31,6 +31,7 @@ struct Reader {
   Role role = Role::kExact;
   ElementType type = ElementType::kFloat;  // As the weight reaches this reader.
   Channels channels;                       // Of the stored tensor, as suits this reader.
+  bool in_subgraph = false;
 };
 
 // An initializer of the main graph, with the nodes that read it directly or through Identity, Transpose and Cast.

@@ -11,6 +11,7 @@ constexpr int kCodes = 0;
 constexpr int kScales = 1;
 constexpr int kZeroPoints = 2;
 constexpr int kScriptScales = 3;
+constexpr int kWideScales = 4;
 
 class BlockEncoder final : public Encoder {
  public:
@@ -53,6 +54,7 @@ class BlockEncoder final : public Encoder {
     outputs.write(kCodes, blocks() * words, {channels, {region.columns.first * words, region.columns.size * words}},
                   out.codes);
     outputs.write_floats(kScales, blocks(), region, out.scales, spec_.scale_type, scratch);
+    outputs.write_floats(kWideScales, blocks(), region, out.scales, ElementType::kFloat, scratch);
     outputs.write_floats(kScriptScales, blocks(), region, out.scales, ElementType::kHalf, scratch, kScriptHalf);
     if (outputs.wants(kZeroPoints)) write_zero_points(region, out.zeros, outputs, scratch);
   }
@@ -91,7 +93,8 @@ BlockTensors make_tensors(const TensorPtr& source, const BlockSpec& spec) {
           lazy_tensor(encoder, kScales, spec.scale_type, {channels * encoder->blocks()}),
           spec.symmetric
               ? nullptr
-              : lazy_tensor(encoder, kZeroPoints, ElementType::kUint8, {channels * encoder->zero_point_bytes()})};
+              : lazy_tensor(encoder, kZeroPoints, ElementType::kUint8, {channels * encoder->zero_point_bytes()}),
+          lazy_tensor(encoder, kWideScales, ElementType::kFloat, {channels * encoder->blocks()})};
 }
 
 }  // namespace

@@ -69,6 +69,7 @@ struct BlockTensors {
   TensorPtr codes;        // uint8 [N, blocks, block_size * bits / 8], earlier steps in lower bits.
   TensorPtr scales;       // [N * blocks]
   TensorPtr zero_points;  // uint8 [N * ceil(blocks * bits / 8)]; null if symmetric.
+  TensorPtr wide_scales;  // The same numbers as `scales`, in float32.
 };
 
 // The layout of MatMulBnb4, bit-identical to onnxruntime 1.20.1.

@@ -102,6 +102,8 @@ Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<c
   Settings settings = {.mode = mode, .compat = options.compat, .target = options.target};
   settings.method = options.compat ? Method::kRtn : options.method;
   settings.is_symmetric = settings.method == Method::kRtn;
+  // Level 4 gives garbage where a CPU runtime moves a float16 node to float32, and these modes are meant for GPUs.
+  if (settings.computes_in_half()) settings.accuracy_level.reset();
   if (traits(mode).block_size != 0) settings.block_size = traits(mode).block_size;
   if (options.compat) {
     settings.per_channel = false;

@@ -83,6 +83,28 @@ def test_default_mode_is_valid_and_close(outputs, name, mode):
     assert_faithful(name, outputs(name)[mode], TOLERANCE[mode])
 
 
+@every_case
+def test_outputs_do_not_depend_on_graph_optimisations(outputs, name):
+    """MatMulNBits at accuracy level 4 silently computes garbage if it packs codes whose scales are not constants."""
+    source = original(name)
+    for mode in ("q8", "q4", "q4f16"):
+        assert_close(infer(outputs(name)[mode], source.feeds, optimize=False), source.results, TOLERANCE[mode])
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("mode", ["q4", "q4f16"])
+def test_branches_share_zero_points_at_accuracy_level_4(tmp_path, mode, optimize):
+    """onnxruntime 1.20.1 ignores the zero points of an outer graph at that level, which more than doubles the error."""
+    source = original("if_outer_weights")
+
+    def results(level):
+        path = quantize(source.model, tmp_path / level, "--accuracy_level", level, modes=[mode])[mode]
+        assert all(len(node.input) == 4 for node in nodes(path, "MatMulNBits"))
+        return infer(path, source.feeds, optimize)
+
+    assert_close(results("4"), results("0"), 0.02)
+
+
 @pytest.mark.parametrize(
     ("name", "mode"),
     [

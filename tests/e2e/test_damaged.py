@@ -343,7 +343,9 @@ def test_empty_folder(tmp_path):
 
 def test_output_folder_is_a_file(tmp_path):
     (tmp_path / "out").write_bytes(b"precious")
-    assert_refused(tmp_path, save(sound_model(), tmp_path), "folder|directory")
+    result = run("quantize", save(sound_model(), tmp_path), "-o", tmp_path / "out", status=2)
+    assert "must be a folder" in result.stderr
+    assert (tmp_path / "out").read_bytes() == b"precious"
 
 
 @pytest.mark.parametrize("location", ["model_quantized.onnx", "model_quantized.onnx_data", "quantize_config.json"])

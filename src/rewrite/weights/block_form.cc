@@ -1,6 +1,7 @@
 // Blocks of 4 or 2 bits. Products use MatMulNBits or MatMulBnb4. Lookups and unpacking read the same bytes with
 // standard operators, since no gather of blocks loads everywhere: each byte indexes a table of the levels that it
 // packs.
+#include <algorithm>
 #include <array>
 #include <map>
 #include <numeric>
@@ -20,6 +21,8 @@ constexpr std::array<float, 16> kNf4Levels = {
 // Codes from 8 on are these, negated.
 constexpr std::array<float, 8> kFp4Levels = {0.0F, 1.0F / 192, 2.0F / 3, 1.0F, 1.0F / 3, 1.0F / 2, 1.0F / 6, 1.0F / 4};
 
+constexpr int kPackingLevel = 4;
+
 class BlockForm final : public Form {
  public:
   explicit BlockForm(const FormRequest& request)
@@ -33,10 +36,21 @@ class BlockForm final : public Form {
     const bool halves = weight_.tensor->type == ElementType::kHalf ||
                         suits_half(request.context.probe.facts(*weight_.tensor).extremes.largest_finite);
     scale_type_ = halves ? ElementType::kHalf : ElementType::kFloat;
-    const BlockTensors tensors = encode(request);
-    codes_ = prologue_.constant("quantized", tensors.codes);
-    scales_[scale_type_] = prologue_.constant("scales", tensors.scales);
-    if (tensors.zero_points) zero_points_ = prologue_.constant("zero_points", tensors.zero_points);
+    BlockTensors tensors = encode(request);
+    packing_ = choose_packing();
+    if (packing_ == Packing::kFromInitializers && !settings_.computes_in_half()) {
+      tensors.scales = tensors.wide_scales;
+      scale_type_ = ElementType::kFloat;
+    }
+
+    const auto store = [&](std::string_view suffix, const TensorPtr& tensor) {
+      const Dims by_channel = {weight_.channel_count(), tensor->elements() / weight_.channel_count()};
+      return prologue_.constant(suffix, packing_ == Packing::kAfterFolding ? reshaped(tensor, by_channel) : tensor);
+    };
+    codes_ = store("quantized", tensors.codes);
+    if (packing_ == Packing::kAfterFolding) codes_ = prologue_.reshape(codes_, tensors.codes->dims);
+    scales_[scale_type_] = store("scales", tensors.scales);
+    if (tensors.zero_points) zero_points_ = store("zero_points", tensors.zero_points);
   }
 
   Result multiply(Builder& builder, Activations& /*activations*/, const Operand& operand) override {
@@ -52,8 +66,14 @@ class BlockForm final : public Form {
       return {builder.op("MatMulBnb4", std::move(inputs), std::move(attributes), kMicrosoftDomain), type};
     }
     attributes.push_back(int_attribute("bits", bits_));
-    if (settings_.accuracy_level) attributes.push_back(int_attribute("accuracy_level", *settings_.accuracy_level));
     if (zero_points_ != kAbsent) inputs.push_back(zero_points_);
+    // A runtime may move a float16 node to float32, and then its scales are no constants any more.
+    if (settings_.accuracy_level && (settings_.accuracy_level != kPackingLevel || type == ElementType::kFloat)) {
+      attributes.push_back(int_attribute("accuracy_level", *settings_.accuracy_level));
+    }
+    if (packing_ == Packing::kAfterFolding) {
+      for (ValueId& input : std::span(inputs).subspan(2)) input = builder.reshape(input, {-1});
+    }
     return {builder.op("MatMulNBits", std::move(inputs), std::move(attributes), kMicrosoftDomain), type};
   }
 
@@ -84,6 +104,28 @@ class BlockForm final : public Form {
   }
 
  private:
+  // At accuracy level 4, ONNX Runtime packs constant codes together with their scales and zero points at load. If those
+  // are not constants of the node's own graph by then, it computes garbage and says nothing.
+  enum class Packing : std::uint8_t {
+    kNone,
+    // All three are initializers, of the node's type.
+    kFromInitializers,
+    // Subgraphs share the stored tensors, and each has a Reshape that constant folding turns into a copy of its own.
+    // The codes pass through a Reshape too, in the main graph: where folding is switched off, nothing is packed.
+    kAfterFolding,
+  };
+
+  Packing choose_packing() const {
+    if (!scheme_.is_blocks() || scheme_.weight_only || settings_.accuracy_level != kPackingLevel) return Packing::kNone;
+    Packing packing = Packing::kNone;
+    for (const Reader& reader : weight_.readers) {
+      if (reader.role != Role::kProduct || (reader.type == ElementType::kHalf && scale_type_ == ElementType::kHalf))
+        continue;
+      packing = std::max(packing, reader.in_subgraph ? Packing::kAfterFolding : Packing::kFromInitializers);
+    }
+    return packing;
+  }
+
   std::int64_t per_byte() const { return 8 / bits_; }
 
   BlockTensors encode(const FormRequest& request) const {
@@ -92,7 +134,7 @@ class BlockForm final : public Form {
       const Bnb4Tensors tensors = request.context.encoders.bnb4(
           weight_.tensor,
           {channels.rows, channels.axis, scheme_.block_size, scheme_.storage == Scheme::Storage::kNf4, scale_type_});
-      return {tensors.codes, tensors.absmax, nullptr};
+      return {.codes = tensors.codes, .scales = tensors.absmax};
     }
     return request.context.encoders.blocks(
         weight_.tensor, {channels.rows, channels.axis, bits_, scheme_.block_size, scheme_.symmetric,
@@ -185,6 +227,7 @@ class BlockForm final : public Form {
   int bits_;
   std::int64_t blocks_;  // In each channel.
   ElementType scale_type_ = ElementType::kHalf;
+  Packing packing_ = Packing::kNone;
   ValueId codes_ = kAbsent;
   ValueId zero_points_ = kAbsent;
   std::map<ElementType, ValueId> scales_;
