@@ -13,6 +13,7 @@
 #include "passes/merge_duplicates.h"
 #include "plan/balance.h"
 #include "plan/plan.h"
+#include "rewrite/block_guards.h"
 #include "rewrite/compat/rewrite.h"
 #include "rewrite/half/convert.h"
 #include "rewrite/weights/rewrite.h"
@@ -91,6 +92,9 @@ class Pipeline {
       inline_functions(model, Inline::kAll);
       convert_to_half(model, context);
       remove_dead_code(model);
+    }
+    if (!context.settings.is_eight_bit() && (!context.settings.compat || context.settings.computes_in_half())) {
+      guard_block_products(model);
     }
     return model;
   }

@@ -115,6 +115,19 @@ def test_quantized_product_in_nested_branches_is_finite(tmp_path):
     convert(*MORE_CASES["nested_branches"](), tmp_path, mode="q4f16", tolerance=0.25, reference=False)
 
 
+@pytest.mark.parametrize("mode", ["q4", "q4f16"])
+def test_quantized_product_in_a_branch_reads_outer_zero_points(g, mode, tmp_path):
+    """The fault that this guards against shows only from a certain depth of weight."""
+    g.input("x", ["n", 512])
+    g.weight("w", 512, 128)
+    branches = {name: g.child(name) for name in ("then_branch", "else_branch")}
+    for branch in branches.values():
+        branch.output(branch.op("Add", branch.op("MatMul", "x", "w"), branch.constant(0.01)), ["n", 128])
+    g.op("If", g.input("flag", [1], BOOL), out="y", **{name: branch.proto() for name, branch in branches.items()})
+    g.output("y", ["n", 128])
+    convert(g.model(), g.x_and_flag_feeds(512), tmp_path, mode=mode, tolerance=0.12, reference=False)
+
+
 @pytest.mark.parametrize("lowest", [LOWEST, -65504.0, -1e9])
 def test_two_masks_that_are_added_stay_finite(g, lowest, tmp_path):
     scores = hidden(g)

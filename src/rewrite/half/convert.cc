@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "rewrite/half/anchors.h"
 #include "rewrite/half/flow.h"
 #include "rewrite/half/precision.h"
 
@@ -219,7 +218,6 @@ void convert_to_half(Model& model, RewriteContext& context) {
   const half::Flow flow = half::trace_flow(model, context.settings);
   const half::Precision precision = half::choose_precision(flow, context);
   half::Editor(model, flow, precision, context).edit();
-  half::anchor_block_products(model);
 }
 
 }  // namespace onnxq
