@@ -107,6 +107,21 @@ def test_each_large_weight_left_in_float_has_its_reason(tmp_path, mode):
     assert ("op_block_list" in found["blocked"]) == (mode == "int8")
 
 
+@pytest.mark.parametrize("mode", ["int8", "q4", "bnb4"])
+def test_kept_weights_are_stored_exactly_as_they_were(tmp_path, mode):
+    g = Graph("main", np.random.RandomState(0))
+    x = g.input("x", ["n", 128])
+    g.output(g.op("Gemm", x, g.weight("kept_transposed", 96, 128), transB=1), ["n", 96])
+    g.output(g.linear(x, "kept_plain", 128, 96), ["n", 96])
+    g.output(g.linear(x, "other", 128, 96), ["n", 96])
+    model = g.model()
+    path, report = quantize(model, tmp_path, mode, "--keep", "kept_*")
+    before, after = harness.tensors(model), harness.tensors(path)
+    assert reasons(report).keys() == {"kept_transposed", "kept_plain"} == before.keys() & after.keys()
+    for name in reasons(report):
+        assert after[name].tobytes() == before[name].tobytes()
+
+
 def test_malformed_nodes_pass_through_or_are_rewritten_without_a_crash(tmp_path):
     rng = np.random.RandomState(0)
     g = Graph("main", rng)
