@@ -19,7 +19,6 @@ struct Row {
 
 // The versions of an operator are in rising order.
 constexpr Row kRows[] = {
-    // NOLINT(*-avoid-c-arrays): the generator decides the size.
 #include "ir/operator_table.inc"
 };
 
