@@ -117,7 +117,6 @@ def test_quantized_product_in_nested_branches_is_finite(tmp_path):
 
 @pytest.mark.parametrize("mode", ["q4", "q4f16"])
 def test_quantized_product_in_a_branch_reads_outer_zero_points(g, mode, tmp_path):
-    """The fault that this guards against shows only from a certain depth of weight."""
     g.input("x", ["n", 512])
     g.weight("w", 512, 128)
     branches = {name: g.child(name) for name in ("then_branch", "else_branch")}
@@ -316,7 +315,7 @@ def test_compat_tensors_follow_the_formula(g, tmp_path):
     assert stored["floor"].dtype == np.float32
 
 
-@pytest.mark.parametrize("op_type", sorted({"Cast", "CastLike", "Constant", "ConstantOfShape", "If", "Loop", "Scan"}))
+@pytest.mark.parametrize("op_type", ["Cast", "CastLike", "Constant", "ConstantOfShape", "If", "Loop", "Scan"])
 @pytest.mark.parametrize("inputs", [0, 1, 3])
 def test_node_without_its_attributes_is_passed_through(g, op_type, inputs, tmp_path):
     h = hidden(g)
