@@ -162,6 +162,8 @@ void OutputFolder::finish_commit(const std::string& name) const {
     data_names.push_back(std::move(sole));
   }
   if (!data_names.empty()) remove_data_files(name);
+  // From the last to the first, so that after a kill the next run finds the files that are still to be moved.
+  std::ranges::reverse(data_names);
   for (const std::string& data_name : data_names) {
     std::error_code error;
     fs::create_hard_link(staged(data_name), path_ / data_name, error);
