@@ -106,6 +106,8 @@ std::vector<bool> compare_tensors(std::span<const Comparison> comparisons, Worke
   for (std::size_t i = 0; i < comparisons.size(); ++i) {
     const Tiling tiling = tiling_of(comparisons[i], limit);
     if (tiling.matrix.size() == 0) continue;
+    // Each call of a function gets the same constants, however large they are.
+    if (!comparisons[i].transposed && comparisons[i].a->bytes == comparisons[i].b->bytes) continue;
     if (comparisons[i].transposed) {
       probes.push_back({i, tiling.matrix, Tiling{tiling.matrix, {kProbeSide, kProbeSide}}.region(0)});
     }

@@ -1,6 +1,7 @@
 #include "format/onnx_reader.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -82,7 +83,7 @@ class ModelReader {
           model_.ir_version = message.integer();
           break;
         case field::model::kOpset:
-          model_.opsets.push_back(read_opset(message.message("opset import")));
+          add_opset(message, model_.opsets);
           break;
         case field::model::kGraph:
           if (std::exchange(has_graph, true)) fail_damaged("the model has two graphs");
@@ -102,6 +103,20 @@ class ModelReader {
   }
 
  private:
+  void add_opset(const Message& holder, std::vector<OpsetImport>& opsets) {
+    domains_.insert(opsets.emplace_back(read_opset(holder.message("opset import"))).domain);
+    if (std::max(opsets.size(), domains_.size()) > limits::kOpsets) {
+      fail_damaged(formatted("the model imports more than {} opsets", limits::kOpsets));
+    }
+  }
+
+  void add_attribute(const Message& holder, Scope* scope, std::vector<Attribute>& attributes) {
+    if (attributes.size() == limits::kAttributes) {
+      fail_damaged(formatted("a node or function has more than {} attributes", limits::kAttributes));
+    }
+    attributes.push_back(read_attribute(holder.message("attribute"), scope));
+  }
+
   Graph read_graph(Message message, Scope* outer) {
     Graph graph;
     Scope scope(model_.values, outer);
@@ -171,10 +186,10 @@ class ModelReader {
           uses.value_info.push_back(read_value_info(message.message("value_info")));
           break;
         case field::function::kOpset:
-          function.opsets.push_back(read_opset(message.message("opset import")));
+          add_opset(message, function.opsets);
           break;
         case field::function::kDefaultAttribute:
-          function.default_attributes.push_back(read_attribute(message.message("attribute"), nullptr));
+          add_attribute(message, nullptr, function.default_attributes);
           break;
         default:
           message.keep(function.other_fields);
@@ -233,7 +248,7 @@ class ModelReader {
           node.overload = message.text_keeping_empty(node.other_fields);
           break;
         case field::node::kAttribute:
-          node.attributes.push_back(read_attribute(message.message("attribute"), &scope));
+          add_attribute(message, &scope, node.attributes);
           break;
         default:
           message.keep(node.other_fields);
@@ -301,6 +316,7 @@ class ModelReader {
   Model& model_;
   TensorReader& tensors_;
   std::uint64_t node_count_ = 0;
+  std::set<std::string> domains_;
 };
 
 }  // namespace

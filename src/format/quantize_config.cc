@@ -44,7 +44,8 @@ Json models_json(const ConfigSection& section) {
   Json models = Json::object();
   for (const ConfigModel& model : section.models) {
     Json& entry = models.items.emplace_back(Json::object());
-    entry.key = model.name;
+    // Reading takes one ".onnx" off.
+    entry.key = model.name.ends_with(".onnx") ? model.name + ".onnx" : model.name;
     if (model.op_types) entry.set("op_types", *model.op_types);
     write_options(model.options, entry);
   }

@@ -105,7 +105,10 @@ std::int64_t Model::opset(std::string_view domain) const {
 }
 
 void Model::import_domain(std::string_view domain, std::int64_t version) {
-  if (opset(domain) == 0) opsets.push_back({std::string(domain), version, {}});
+  const auto is_domain = [&](const OpsetImport& import) {
+    return canonical_domain(import.domain) == canonical_domain(domain);
+  };
+  if (std::ranges::none_of(opsets, is_domain)) opsets.push_back({std::string(domain), version, {}});
 }
 
 }  // namespace onnxq

@@ -1,8 +1,14 @@
 #include "ir/values.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace onnxq {
+namespace {
+
+constexpr std::size_t kLongestStem = 1024;
+
+}  // namespace
 
 Values::Values() : shared_(std::make_shared<Table>()) { declare(""); }
 
@@ -18,7 +24,10 @@ ValueId Values::declare(std::string name) {
 }
 
 ValueId Values::invent(std::string_view hint) {
-  const std::string stem(hint);
+  // Many short nodes can each ask for a name like one huge name. The cut falls between two UTF-8 characters.
+  std::size_t length = std::min(hint.size(), kLongestStem);
+  while (length > 1 && length < hint.size() && (static_cast<unsigned char>(hint[length]) & 0xC0U) == 0x80) --length;
+  const std::string stem(hint.substr(0, length));
   std::string name = stem;
   while (count(name) != 0) name = stem + '_' + std::to_string(++last_suffix_[stem]);
   return declare(std::move(name));

@@ -8,9 +8,9 @@
 #include "analyse/constants.h"
 #include "analyse/roles.h"
 #include "analyse/weights.h"
-#include "base/error.h"
 #include "ir/functions.h"
 #include "ir/limits.h"
+#include "passes/expansion_budget.h"
 
 namespace onnxq {
 namespace {
@@ -18,12 +18,13 @@ namespace {
 // A copy of a function's body for one call: with values of its own, and the call's attributes in place of references.
 class Instance {
  public:
-  Instance(const Node& call, const Function& function, Values& values)
-      : call_(call), function_(function), values_(values) {}
+  Instance(const Node& call, const Function& function, Values& values, ExpansionBudget& budget)
+      : call_(call), function_(function), values_(values), budget_(budget) {}
 
   std::vector<Node> nodes() {
     const Graph& body = function_.body;
     renamed_[kAbsent] = kAbsent;
+    budget_.charge(sizeof(ValueId) * (body.inputs.size() + body.outputs.size()));
     for (std::size_t index = 0; index < body.inputs.size(); ++index)
       renamed_[body.inputs[index].value] = call_.input(index);
 
@@ -32,7 +33,9 @@ class Instance {
       if (call_.output(index) == kAbsent) continue;
       // An output may also be an input or another output.
       const auto [entry, is_new] = renamed_.try_emplace(body.outputs[index].value, call_.output(index));
-      if (!is_new) forwarded.push_back(make_node("Identity", {entry->second}, {call_.output(index)}));
+      if (is_new) continue;
+      budget_.charge(sizeof(Node) + values_.name(entry->second).size());
+      forwarded.push_back(make_node("Identity", {entry->second}, {call_.output(index)}));
     }
     std::vector<Node> nodes = body.nodes;
     for (Node& node : nodes) adapt(node);
@@ -43,8 +46,13 @@ class Instance {
  private:
   void rename(ValueId& value) {
     const auto [entry, is_new] = renamed_.try_emplace(value);
-    if (is_new) entry->second = values_.invent(function_.name + '/' + values_.name(value));
+    if (is_new) {
+      const std::string hint = function_.name + '/' + values_.name(value);
+      budget_.charge(2 * (sizeof(std::string) + hint.size()));
+      entry->second = values_.invent(hint);
+    }
     value = entry->second;
+    budget_.charge(sizeof value + values_.name(value).size());
   }
 
   void adapt(Graph& graph) {
@@ -90,6 +98,7 @@ class Instance {
   }
 
   void adapt(Node& node) {
+    budget_.charge(node);
     node.name.clear();
     for (ValueId& input : node.inputs) rename(input);
     for (ValueId& output : node.outputs) rename(output);
@@ -102,6 +111,7 @@ class Instance {
         continue;
       }
       Attribute value = *supplied(attribute.reference);
+      budget_.charge(value);
       value.name = std::move(attribute.name);
       for (Graph& subgraph : value.graphs) adapt_passed(subgraph);
       attribute = std::move(value);
@@ -111,6 +121,7 @@ class Instance {
   const Node& call_;
   const Function& function_;
   Values& values_;
+  ExpansionBudget& budget_;
   std::unordered_map<ValueId, ValueId> renamed_;
 };
 
@@ -177,10 +188,7 @@ class Inliner {
 
   void expand(Node node, int depth, std::vector<Node>& out) {
     // The reader has checked the calls, but cannot foresee what graphs passed as attributes multiply to.
-    if (depth > limits::kNesting || ++node_count_ > limits::kNodes) {
-      fail_input("expanding the model's functions passes the limits of size or nesting",
-                 "the file is probably damaged");
-    }
+    if (depth > limits::kNesting || ++node_count_ > limits::kNodes) fail_expansion();
     const auto callee = index_.callee(node);
     if (!callee || !should_inline(node, *callee)) {
       for_each_subgraph(node, [&](Graph& subgraph) { expand(subgraph, depth + 1); });
@@ -188,9 +196,12 @@ class Inliner {
       return;
     }
     const Function& function = model_.functions[*callee];
+    if (!inlined_[*callee]) {
+      for (const OpsetImport& opset : function.opsets) model_.import_domain(opset.domain, opset.version);
+    }
     inlined_[*callee] = true;
-    for (const OpsetImport& opset : function.opsets) model_.import_domain(opset.domain, opset.version);
-    for (Node& inner : Instance(node, function, model_.values).nodes()) expand(std::move(inner), depth + 1, out);
+    for (Node& inner : Instance(node, function, model_.values, budget_).nodes())
+      expand(std::move(inner), depth + 1, out);
   }
 
   void mark_function(std::size_t function, std::vector<bool>& called) const {
@@ -212,6 +223,7 @@ class Inliner {
   std::vector<std::optional<bool>> concerns_weights_;
   std::vector<bool> inlined_;
   std::uint64_t node_count_ = 0;
+  ExpansionBudget budget_;
 };
 
 }  // namespace
