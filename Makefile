@@ -4,9 +4,16 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
+FUZZERS ?= reader pipeline json
+SECONDS := 60
 
 DEBIAN_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev \
 	libfmt-dev libxxhash-dev libgtest-dev libgmock-dev
+
+# The sanitized builds use Clang, which has libFuzzer.
+CLANG_PACKAGES := clang-19 libclang-rt-19-dev llvm-19
+CLANG ?= $(if $(shell command -v clang++-19),clang++-19,clang++)
+SANITIZED = -DONNXQ_BUILD_TESTS=ON -DCMAKE_CXX_COMPILER=$(CLANG) -DCMAKE_BUILD_TYPE=None
 
 NEWEST := build/venv/newest
 ORACLE := build/venv/oracle
@@ -31,7 +38,7 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 .NOTPARALLEL:
 .PHONY: all python configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy \
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
-	bench bench-speed bench-quality bench-scale acceptance
+	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-scale acceptance
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -57,6 +64,14 @@ build/.packages: Makefile
 
 configure: build/.packages
 	$(call configure,build,-DONNXQ_BUILD_TESTS=ON)
+
+build/.clang: Makefile
+	@tools/system-packages.sh $(CLANG_PACKAGES)
+	@mkdir -p build && touch $@
+
+configure-sanitize: build/.packages build/.clang
+	$(call configure,build/sanitize,$(SANITIZED) -DONNXQ_FUZZ=ON -DONNXQ_SANITIZE=$(SANITIZERS))
+configure-sanitize: SANITIZERS := address,undefined,float-cast-overflow
 
 build/venv/%/.ready: requirements/%.txt
 	@tools/make-venv.sh $(@D) $<
@@ -106,17 +121,31 @@ lint-tidy: configure $(WHEEL)/.configured $(LINT)/.ready
 
 # Tests
 
-test: test-unit test-e2e test-oracle test-python test-install test-package test-sanitize lint
+test: test-unit test-e2e test-oracle test-python test-install test-package test-sanitize test-fuzz \
+	test-threads lint
 
 test-unit: configure
 	cmake --build build -j $(JOBS) --target onnxq_tests
 	ctest --test-dir build --output-on-failure --no-tests=error
 
-test-sanitize: build/.packages
-	$(call configure,build/sanitize,-DONNXQ_BUILD_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DONNXQ_SANITIZE=$(SANITIZERS))
+test-sanitize: configure-sanitize
 	cmake --build build/sanitize -j $(JOBS) --target onnxq_tests
 	ctest --test-dir build/sanitize --output-on-failure --no-tests=error
-test-sanitize: SANITIZERS := address,undefined,float-cast-overflow
+
+test-threads: build/.packages build/.clang
+	$(call configure,build/threads,$(SANITIZED) -DONNXQ_SANITIZE=thread)
+	cmake --build build/threads -j $(JOBS) --target onnxq_thread_tests
+	TSAN_OPTIONS=halt_on_error=1 build/threads/onnxq_thread_tests --gtest_brief=1
+
+test-fuzz: fuzzers
+	tests/fuzz/run.sh quick $(FUZZERS)
+
+fuzz: fuzzers
+	tests/fuzz/run.sh $(SECONDS) $(FUZZERS)
+
+fuzzers: configure-sanitize $(NEWEST)/.ready
+	cmake --build build/sanitize -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
+	$(NEWEST)/bin/python tests/fuzz/make_seeds.py build/fuzz/seeds
 
 test-e2e: all $(NEWEST)/.ready
 	$(call pytest,$(NEWEST)) tests/e2e

@@ -39,5 +39,7 @@ function(onnxq_use_internals target)
   endif()
   if(ONNXQ_WERROR)
     target_compile_options(${target} PRIVATE -Werror)
+    # Clang reports the deprecated call that libstdc++ 12 makes inside std::stable_sort.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-error=deprecated-declarations>)
   endif()
 endfunction()

@@ -1,0 +1,42 @@
+// Each JSON reader refuses its input or accepts it, and what is then written reads back the same.
+#include "format/json.h"
+
+#include <array>
+
+#include "format/quantize_config.h"
+#include "format/recipe.h"
+#include "format/repository_config.h"
+#include "support.h"
+
+namespace onnxq::fuzz {
+namespace {
+
+template <typename Parse, typename Write>
+void check_round_trip(std::string_view bytes, const Parse& parse, const Write& write) {
+  std::string text;
+  if (!accepts([&] { text = write(parse(bytes, "file.json")); })) return;
+  require(write(parse(text, "written.json")) == text, "writing a written file changes nothing");
+}
+
+void check_repository_config(std::string_view bytes) {
+  const std::array<std::string, 2> models = {"model", "decoder"};
+  const std::array<DataFileCount, 2> counts = {{{"model", "model_q4.onnx", 2}, {"decoder", "decoder_fp16.onnx", 0}}};
+  std::optional<std::string> text;
+  if (!accepts([&] { text = record_data_files(bytes, "config.json", counts, models); }) || !text) return;
+  require(!record_data_files(*text, "config.json", counts, models), "a corrected config.json needs no correction");
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  const std::string_view bytes = as_text(data, size);
+  // The other readers start with this one, so they have nothing to add to its refusal.
+  if (!accepts([&] { parse_json_object(bytes, "file.json"); })) return 0;
+  check_round_trip(bytes, parse_json_object, [](const Json& value) { return json_text(value, 2); });
+  check_round_trip(bytes, parse_config, config_text);
+  check_round_trip(bytes, parse_recipe, recipe_text);
+  check_repository_config(bytes);
+  return 0;
+}
+
+}  // namespace onnxq::fuzz
