@@ -1,6 +1,7 @@
 #include "format/onnx_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <utility>
 
@@ -69,6 +70,18 @@ Attribute::Type find_attribute_type(Message message) {
     }
   }
   return type > 0 && type < std::ssize(value_fields) ? static_cast<Attribute::Type>(type) : Attribute::Type::kUndefined;
+}
+
+// Passes replace or drop these operators as makers of one value, which would leave anything else of theirs dangling.
+void check_form(const Node& node) {
+  constexpr auto kPlain = std::to_array<std::string_view>(
+      {"Cast", "CastLike", "Concat", "Constant", "Conv", "Gather", "Gemm", "Identity", "MatMul", "Transpose"});
+  const auto has_graph = [](const Attribute& attribute) { return !attribute.graphs.empty(); };
+  const bool has_subgraph = std::ranges::any_of(node.attributes, has_graph);
+  if (node.outputs.size() <= 1 && !has_subgraph) return;
+  if (!node.is_standard() || std::ranges::find(kPlain, node.op_type) == kPlain.end()) return;
+  fail_damaged(formatted("the {} node {} has {}, which that operator never has", node.op_type, quote(node.name),
+                         has_subgraph ? "a subgraph" : "several outputs"));
 }
 
 class ModelReader {
@@ -255,6 +268,7 @@ class ModelReader {
       }
     }
     if (node.op_type.empty()) fail_damaged(formatted("node {} names no operator", quote(node.name)));
+    check_form(node);
   }
 
   Attribute read_attribute(Message message, Scope* scope) {

@@ -62,6 +62,16 @@ TEST_F(HostileModel, NamesMadeFromAHugeNameAreShort) {
   }
 }
 
+TEST_F(HostileModel, AnOperatorThatGetsReplacedHasOneOutputAndNoSubgraph) {
+  const std::string reader = node("Add", {"first", "second"}, {"y"});
+  EXPECT_THAT(refusal(model(initializer("w") + node("MatMul", {"x", "w"}, {"first", "second"}) + reader)),
+              HasSubstr("MatMul node \"\" has several outputs"));
+  EXPECT_THAT(
+      refusal(model(node("Constant", {}, {"first", "second"}, attribute("value", field(5, matrix()))) + reader)),
+      HasSubstr("several outputs"));
+  EXPECT_THAT(refusal(model(node("Cast", {"x"}, {"y"}, subgraph("body", output("x"))))), HasSubstr("a subgraph"));
+}
+
 TEST_F(HostileModel, AnImportOfVersionZeroIsNotRepeated) {
   const auto importing = [](const std::string& name) {
     return function(name, node("Relu", {"a"}, {"b"}, {}, 7) + opset("other", 0, 9));
