@@ -22,8 +22,8 @@ for fuzzer in "$@"; do
   log=build/fuzz/$fuzzer.log
   echo "Fuzzing $fuzzer, with its log in $log"
   # shellcheck disable=SC2086
-  "build/sanitize/fuzz_$fuzzer" $limit -max_len=50000 -timeout=20 -rss_limit_mb=2048 -print_funcs=0 \
+  "build/sanitize/fuzz_$fuzzer" $limit -max_len=50000 -timeout=20 -rss_limit_mb=2048 -print_funcs=0 -entropic=0 \
     -artifact_prefix="build/fuzz/findings/$fuzzer-" "$corpus" "build/fuzz/seeds/$fuzzer" >"$log" 2>&1 ||
     { grep -v '^#[0-9]' "$log" | tail -n 100; exit 1; }
-  tail -n 2 "$log"
+  grep -E "DONE|^Done" "$log"
 done
