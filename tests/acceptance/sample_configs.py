@@ -9,6 +9,7 @@ SAMPLES = Path(__file__).resolve().parents[1] / "data" / "configs"
 
 # Exporters differ in how they spell norms, masks and shapes, but not in these.
 _DEFINING_OPERATORS = {"Conv", "ConvTranspose", "Gather", "Gemm", "LSTM", "MatMul", "Softmax"}
+_WEIGHT_INPUT = {"MatMulInteger": 1, "ConvInteger": 1, "DynamicQuantizeLSTM": 1, "Cast": 0, "DequantizeLinear": 0}
 _ELEMENT_TYPES = {"QInt8": onnx.TensorProto.INT8, "QUInt8": onnx.TensorProto.UINT8}
 
 
@@ -40,10 +41,10 @@ def _load(path):
 
 
 def _matrix_types(path):
-    """The element types of the weights that integer matrix products and convolutions read."""
+    """The element types of the 8-bit weights, apart from lookup tables, which `weight_type` does not govern."""
     nodes, initializers = _load(path)
-    types = {tensor.name: tensor.data_type for tensor in initializers}
-    operands = [node.input[1] for node in nodes if node.op_type in ("MatMulInteger", "ConvInteger")]
+    types = {tensor.name: tensor.data_type for tensor in initializers if tensor.data_type in _ELEMENT_TYPES.values()}
+    operands = [node.input[_WEIGHT_INPUT[node.op_type]] for node in nodes if node.op_type in _WEIGHT_INPUT]
     return {types[name] for name in operands if name in types}
 
 

@@ -20,7 +20,9 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("model", metavar="MODEL", help="a model's name on the Hugging Face Hub, or a folder")
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="the folder to write")
+    parser.add_argument(
+        "-o", "--output", "--output_folder", metavar="DIR", type=Path, required=True, help="the folder to write"
+    )
     parser.add_argument("--revision", help="a branch, tag or commit on the Hub")
     parser.add_argument("--export", action="store_true", help="export the checkpoint even if there are ONNX files")
     parser.add_argument("--task", help="export for this task, such as feature-extraction (default: from config.json)")
