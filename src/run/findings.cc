@@ -59,6 +59,14 @@ std::vector<std::string> target_warnings(const Model& variant, const Settings& s
     warnings.emplace_back(
         "in WebAssembly, MatMulNBits decodes 18 to 30 times slower than float; there use q8 or --target wasm");
   }
+  bool lacks_level = false;
+  for_each_node(variant.graph, [&](const Node& node) {
+    lacks_level = lacks_level || (node.is_microsoft("MatMulNBits") && node.attribute("accuracy_level") == nullptr);
+  });
+  if (lacks_level && settings.accuracy_level) {
+    warnings.emplace_back(
+        "some float16 MatMulNBits nodes have no accuracy level, since level 4 would make them wrong on the CPU");
+  }
   if (has("MatMulBnb4"))
     warnings.emplace_back("MatMulBnb4 decodes about 10 times slower than float on every CPU runtime; q4 is faster");
   if (target.only_wasm && has("MatMulInteger")) {

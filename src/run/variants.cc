@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "emit/layout.h"
+#include "kernels/simd.h"
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
 #include "passes/lift_weights.h"
@@ -155,6 +156,7 @@ class Pipeline {
 
 std::vector<BuiltVariant> build_variants(LoadedModel input, std::span<const VariantRequest> requests,
                                          std::uint64_t max_file_size, OutputFolder* folder, Workers& workers) {
+  simd_target();  // Refuses a bad ONNXQ_SIMD even if no kernel would run.
   std::vector<BuiltVariant> built;
   try {
     // Only an edited recipe mixes compat with the default, so this is nearly always one round.

@@ -37,6 +37,7 @@ class BlockForm final : public Form {
                         suits_half(request.context.probe.facts(*weight_.tensor).extremes.largest_finite);
     scale_type_ = halves ? ElementType::kHalf : ElementType::kFloat;
     BlockTensors tensors = encode(request);
+    multiplies_in_half_ = can_multiply_in_half();
     packing_ = choose_packing();
     if (packing_ == Packing::kFromInitializers && !settings_.computes_in_half()) {
       tensors.scales = tensors.wide_scales;
@@ -57,9 +58,7 @@ class BlockForm final : public Form {
     std::vector<Attribute> attributes = {int_attribute("K", weight_.depth()),
                                          int_attribute("N", weight_.channel_count()),
                                          int_attribute("block_size", scheme_.block_size)};
-    // On the CPU, MatMulBnb4 has no float16 kernel.
-    const ElementType type =
-        scheme_.is_bnb4() || scale_type_ != ElementType::kHalf ? ElementType::kFloat : operand.type;
+    const ElementType type = multiplies_in_half_ && packing_ == Packing::kNone ? operand.type : ElementType::kFloat;
     std::vector<ValueId> inputs = {balanced(builder, operand, type), codes_, scales(type)};
     if (scheme_.is_bnb4()) {
       attributes.push_back(int_attribute("quant_type", scheme_.storage == Scheme::Storage::kNf4 ? 1 : 0));
@@ -67,8 +66,7 @@ class BlockForm final : public Form {
     }
     attributes.push_back(int_attribute("bits", bits_));
     if (zero_points_ != kAbsent) inputs.push_back(zero_points_);
-    // A runtime may move a float16 node to float32, and then its scales are no constants any more.
-    if (settings_.accuracy_level && (settings_.accuracy_level != kPackingLevel || type == ElementType::kFloat)) {
+    if (settings_.accuracy_level && (settings_.accuracy_level != kPackingLevel || packing_ != Packing::kNone)) {
       attributes.push_back(int_attribute("accuracy_level", *settings_.accuracy_level));
     }
     if (packing_ == Packing::kAfterFolding) {
@@ -115,15 +113,26 @@ class BlockForm final : public Form {
     kAfterFolding,
   };
 
+  bool is_multiplied_in_subgraph() const {
+    return std::ranges::any_of(
+        weight_.readers, [](const Reader& reader) { return reader.role == Role::kProduct && reader.in_subgraph; });
+  }
+
+  // On the CPU, MatMulBnb4 has no float16 kernel, and that of MatMulNBits in 1.20.1 fails in nested subgraphs.
+  bool can_multiply_in_half() const {
+    return scheme_.is_blocks() && scale_type_ == ElementType::kHalf &&
+           (settings_.computes_in_half() || !is_multiplied_in_subgraph());
+  }
+
+  // A runtime may move a float16 node to float32, and then its scales are no constants any more.
   Packing choose_packing() const {
-    if (!scheme_.is_blocks() || scheme_.weight_only || settings_.accuracy_level != kPackingLevel) return Packing::kNone;
-    Packing packing = Packing::kNone;
-    for (const Reader& reader : weight_.readers) {
-      if (reader.role != Role::kProduct || (reader.type == ElementType::kHalf && scale_type_ == ElementType::kHalf))
-        continue;
-      packing = std::max(packing, reader.in_subgraph ? Packing::kAfterFolding : Packing::kFromInitializers);
+    const Reader* product = weight_.reader(Role::kProduct);
+    if (!scheme_.is_blocks() || scheme_.weight_only || settings_.accuracy_level != kPackingLevel ||
+        product == nullptr || (product->type == ElementType::kHalf && multiplies_in_half_)) {
+      return Packing::kNone;
     }
-    return packing;
+    if (!is_multiplied_in_subgraph()) return Packing::kFromInitializers;
+    return settings_.computes_in_half() ? Packing::kNone : Packing::kAfterFolding;
   }
 
   std::int64_t per_byte() const { return 8 / bits_; }
@@ -227,6 +236,7 @@ class BlockForm final : public Form {
   int bits_;
   std::int64_t blocks_;  // In each channel.
   ElementType scale_type_ = ElementType::kHalf;
+  bool multiplies_in_half_ = false;
   Packing packing_ = Packing::kNone;
   ValueId codes_ = kAbsent;
   ValueId zero_points_ = kAbsent;
