@@ -93,8 +93,6 @@ class Pipeline {
       inline_functions(model, Inline::kAll);
       convert_to_half(model, context);
       remove_dead_code(model);
-    }
-    if (!context.settings.is_eight_bit() && (!context.settings.compat || context.settings.computes_in_half())) {
       guard_block_products(model);
     }
     return model;

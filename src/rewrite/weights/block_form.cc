@@ -213,17 +213,14 @@ class BlockForm final : public Form {
     return builder.op("Mul", {values, select(block_scales_)});
   }
 
-  // As [..., blocks, block_size]. Each block is a row of its own, so each zero point needs a byte.
+  // As [..., padded depth]. onnxruntime 1.26 misreads the zero points of a table with more than two axes.
   ValueId gather_block_quantized(Builder& builder, ValueId indices) {
-    const Dims per_block = {weight_.channel_count(), blocks_, 1};
-    std::vector<ValueId> inputs = {codes_, indices, prologue_.reshape(scales(ElementType::kFloat), per_block)};
-    if (zero_points_ != kAbsent) {
-      prepare_decoding();
-      inputs.push_back(
-          prologue_.cast(prologue_.reshape(block_zeros_, per_block), ElementType::kFloat, ElementType::kUint8));
-    }
+    std::vector<ValueId> inputs = {codes_, scales(ElementType::kFloat)};
+    if (zero_points_ != kAbsent) inputs.push_back(zero_points_);
+    for (ValueId& input : inputs) input = prologue_.reshape(input, {weight_.channel_count(), -1});
+    inputs.insert(inputs.begin() + 1, indices);
     return builder.op("GatherBlockQuantized", std::move(inputs),
-                      {int_attribute("gather_axis", 0), int_attribute("quantize_axis", 2),
+                      {int_attribute("gather_axis", 0), int_attribute("quantize_axis", 1),
                        int_attribute("block_size", scheme_.block_size), int_attribute("bits", bits_)},
                       kMicrosoftDomain);
   }
