@@ -1,5 +1,7 @@
 #include "format/onnx_reader.h"
 
+#include <ranges>
+
 #include "format/onnx_writer.h"
 #include "format/wire_models.h"
 #include "testing.h"
@@ -24,9 +26,7 @@ std::string refusal(const std::string& file) {
 std::string written(const Model& source) {
   const SerialisedModel serialised = serialise_model(source);
   std::string file = serialised.skeleton;
-  for (auto hole = serialised.holes.rbegin(); hole != serialised.holes.rend(); ++hole) {
-    file.insert(hole->position, content(*hole->bytes));
-  }
+  for (const Hole& hole : std::views::reverse(serialised.holes)) file.insert(hole.position, content(*hole.bytes));
   return file;
 }
 
