@@ -18,8 +18,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 CXX_RUNTIME = re.compile(r"(linux-vdso|ld-linux[\w-]*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so[.\d]*")
-# With the folder's name of a clone's build, ccache finds the objects that `make` compiled.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "LD_LIBRARY_PATH")}
+# With the same compiler and the same name for the build folder, ccache finds the objects that `make` compiled.
+ENVIRONMENT["CXX"] = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", (ROOT / "build/CMakeCache.txt").read_text(), re.M)[1]
 ENVIRONMENT["SKBUILD_BUILD_DIR"] = "build"
 
 USE_THE_API = """
