@@ -53,11 +53,15 @@ void lift_from(Graph& graph, Model& model, std::vector<Initializer>& lifted) {
 void drop_weight_inputs(Model& model) {
   const std::unordered_set<ValueId> initializers = values_of(model.graph.initializers);
   const auto has_default = [&](const ValueInfo& input) { return initializers.contains(input.value); };
-  if (std::ranges::none_of(model.graph.inputs, has_default)) return;
+  const auto listed = static_cast<std::size_t>(std::ranges::count_if(model.graph.inputs, has_default));
+  if (listed == 0) return;
 
+  const std::vector<Weight> weights = find_weights(model, Usage(model));
+  // An exporter that lists every initializer, the learned ones among them, means nothing by it.
+  const bool lists_all = listed == initializers.size() && std::ranges::any_of(weights, &Weight::is_learned);
   std::unordered_set<ValueId> learned;
-  for (const Weight& weight : find_weights(model, Usage(model))) {
-    if (weight.is_learned()) learned.insert(weight.value);
+  for (const Weight& weight : weights) {
+    if (lists_all || weight.is_learned()) learned.insert(weight.value);
   }
   drop_inputs(model.graph, learned);
 }

@@ -53,8 +53,7 @@ class Tracer {
     const Graph* beyond = std::exchange(outer_, outer);
     for (const Initializer& initializer : graph.initializers) {
       const bool is_input = flow_.is_model_input[initializer.value];
-      const bool may_be_overridden = is_input && !settings_.compat && model_.ir_version >= 4;
-      if (may_be_overridden && initializer.tensor->elements() < kLargeElements) continue;
+      if (is_input && !settings_.compat) continue;
       flow_.constants[initializer.value] = initializer.tensor;
       flow_.initializer_of[initializer.value] = &graph;
       flow_.is_model_input[initializer.value] = false;

@@ -12,7 +12,10 @@ ValueId row_magnitudes(Builder& builder, ValueId matrix) {
   const ValueId largest = builder.opset() >= kOpsetWithAxesAsInput
                               ? builder.op("ReduceMax", {magnitudes, builder.constant("axes", make_int64s(Dims{-1}))})
                               : builder.op("ReduceMax", {magnitudes}, {ints_attribute("axes", {-1})});
-  return builder.op("Add", {largest, builder.constant("least", make_scalar(kLeastRowScale))});
+  // onnxruntime 1.20.1 leaves a negative axis of an empty tensor unreduced. Otherwise this changes nothing.
+  const ValueId column =
+      builder.op("Gather", {largest, builder.constant("first", make_int64s(Dims{0}))}, {int_attribute("axis", -1)});
+  return builder.op("Add", {column, builder.constant("least", make_scalar(kLeastRowScale))});
 }
 
 }  // namespace

@@ -76,7 +76,7 @@ class BlockForm final : public Form {
   }
 
   ValueId look_up(Builder& builder, ValueId indices) override {
-    const ValueId blocks = traits(settings_.target).block_gather && scheme_.storage == Scheme::Storage::kQ4
+    const ValueId blocks = can_gather_blocks()
                                ? gather_block_quantized(builder, indices)
                                : decode(builder, [&](ValueId whole) { return builder.op("Gather", {whole, indices}); });
     const ValueId padded_depth = prologue_.constant("depth", make_int64s(Dims{blocks_ * scheme_.block_size}));
@@ -213,7 +213,13 @@ class BlockForm final : public Form {
     return builder.op("Mul", {values, select(block_scales_)});
   }
 
-  // As [..., padded depth]. onnxruntime 1.26 misreads the zero points of a table with more than two axes.
+  // onnxruntime 1.26 misreads zero points whose rows are padded, as an odd number of blocks or a third axis makes them.
+  bool can_gather_blocks() const {
+    return traits(settings_.target).block_gather && scheme_.storage == Scheme::Storage::kQ4 &&
+           (scheme_.symmetric || blocks_ % 2 == 0);
+  }
+
+  // As [..., padded depth].
   ValueId gather_block_quantized(Builder& builder, ValueId indices) {
     std::vector<ValueId> inputs = {codes_, scales(ElementType::kFloat)};
     if (zero_points_ != kAbsent) inputs.push_back(zero_points_);
