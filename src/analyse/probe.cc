@@ -10,10 +10,11 @@ namespace onnxq {
 namespace {
 
 constexpr std::int64_t kRuns = 16;
-constexpr std::int64_t kRunLength = 1024;
+constexpr std::int64_t kRunLength = 256;
+constexpr std::int64_t kLargestReadWhole = 16384;
 
 std::vector<float> sample(const Tensor& tensor) {
-  if (tensor.elements() <= kRuns * kRunLength) return read_floats(tensor);
+  if (tensor.elements() <= kLargestReadWhole) return read_floats(tensor);
   std::vector<float> values(kRuns * kRunLength);
   const std::int64_t step = (tensor.elements() - kRunLength) / (kRuns - 1);
   for (std::int64_t run = 0; run < kRuns; ++run) {
