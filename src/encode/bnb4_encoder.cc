@@ -24,6 +24,8 @@ class Bnb4Encoder final : public Encoder {
         block_(static_cast<std::uint64_t>(spec.block_size)) {
     require(is_float_or_half(spec.scale_type), "scales of float32 or float16");
     require_block_size(spec.block_size);
+    require_depth(spec.factors, shape_.columns);
+    require(!spec.factors || shape_.columns % block_ == 0, "whole blocks in each channel to apply factors");
   }
 
   Layout layout() const override { return {oriented({1, block_}, spec_.channels), spec_.channels == Axis::kRows}; }
@@ -38,7 +40,7 @@ class Bnb4Encoder final : public Encoder {
     const auto [channels, depth] = tile.by_channel(spec_.channels);
     const auto codes = scratch.take<std::uint32_t>(tile.values.size() / kCodesPerWord);
     const auto absmax = scratch.take<float>(tile.values.size() / block_);
-    kernels::encode_bnb4(tile.channels(spec_.channels, nullptr), block_, spec_.normal_float, codes, absmax);
+    kernels::encode_bnb4(tile.channels(spec_.channels, spec_.factors), block_, spec_.normal_float, codes, absmax);
     outputs.write(kCodes, shape_.columns / kCodesPerWord,
                   {channels, {depth.first / kCodesPerWord, depth.size / kCodesPerWord}}, codes);
     outputs.write_floats(kAbsmax, shape_.columns / block_, {channels, {depth.first / block_, depth.size / block_}},
@@ -125,8 +127,10 @@ class Bnb4Encoder final : public Encoder {
 }  // namespace
 
 Bnb4Tensors Encoders::bnb4(const TensorPtr& source, const Bnb4Spec& spec) {
-  return cache_->get(*source, spec, [&] {
-    const auto encoder = std::make_shared<Bnb4Encoder>(source, spec);
+  Bnb4Spec key = spec;
+  key.factors = cache_->shared(*source, spec.factors);
+  return cache_->get(*source, key, [&] {
+    const auto encoder = std::make_shared<Bnb4Encoder>(source, key);
     const std::uint64_t size = encoder->matrix().size();
     return Bnb4Tensors{
         lazy_tensor(encoder, kCodes, ElementType::kUint8, {ceil_div(size, 2)}),

@@ -79,6 +79,7 @@ struct Bnb4Spec {
   int block_size = 64;
   bool normal_float = true;                      // NF4, else FP4.
   ElementType scale_type = ElementType::kFloat;  // Or kHalf.
+  DepthVector factors;                           // Only where the block size divides K.
 
   bool operator==(const Bnb4Spec&) const = default;
 };

@@ -22,7 +22,7 @@ constexpr float kHighestCrest = 64;
 // Factors take four bytes for each step of the depth, which a narrow weight does not repay.
 constexpr std::int64_t kLeastBalancedChannels = 128;
 // With fewer filters in a group, ConvInteger is no faster than float, and it is always less exact.
-constexpr std::int64_t kLeastIntegerFilters = 128;
+constexpr std::int64_t kLeastIntegerFilters = 64;
 // A tensor that is at most this fraction of the model, such as a table of positions, costs little in a wider form.
 constexpr std::int64_t kMinorShare = 20;
 
@@ -71,16 +71,17 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
 
   const TargetTraits& target = traits(settings_.target);
   if (wanted.is_eight_bit() && opset < kOpsetWithDynamicQuantization) wanted.weight_only = true;
-  if (wanted.is_blocks() && !target.block_operators) wanted.weight_only = true;
+  if ((wanted.is_blocks() || wanted.is_bnb4()) && !target.block_operators) wanted.weight_only = true;
   if (wanted.storage == kQ2 && !target.two_bit_matmul) wanted.weight_only = true;
-  if (wanted.is_bnb4()) {
-    wanted.weight_only = wanted.weight_only || !target.block_operators;
-    // Its blocks run on from one channel into the next, which only its own operator can follow.
-    const bool needs_unpacking = wanted.weight_only || std::ranges::any_of(weight.readers, [&](const Reader& reader) {
-                                   return reader.role != Role::kProduct || reader.channels != weight.channels;
-                                 });
-    if (needs_unpacking && weight.depth() % wanted.block_size != 0)
+
+  // Such blocks run on from one channel into the next, which only their own operator can follow.
+  if (wanted.is_bnb4() && weight.depth() % wanted.block_size != 0) {
+    const auto is_other = [&](const Reader& reader) {
+      return reader.role != Role::kProduct || reader.channels != weight.channels;
+    };
+    if (wanted.weight_only || std::ranges::any_of(weight.readers, is_other))
       return {{.storage = kInt8, .weight_only = true}, {}};
+    wanted.smooth = false;
   }
   return {wanted, {}};
 }
@@ -142,19 +143,20 @@ bool Defaults::suits_blocks(const Weight& weight) const {
 }
 
 Scheme Defaults::low_bits(const Weight& weight) const {
-  if (settings_.mode == Mode::kBnb4)
-    return {.storage = settings_.quant_type == 1 ? kNf4 : kFp4, .block_size = settings_.block_size};
-
+  const bool rtn = settings_.method == Method::kRtn;
+  const bool smooth =
+      !rtn && weight.reader(Role::kProduct) != nullptr && weight.channel_count() >= kLeastBalancedChannels;
+  if (settings_.mode == Mode::kBnb4) {
+    return {.storage = settings_.quant_type == 1 ? kNf4 : kFp4, .smooth = smooth, .block_size = settings_.block_size};
+  }
   // Two bits would lose a token's identity.
   const bool two_bits =
       (settings_.mode == Mode::kQ2 || settings_.mode == Mode::kQ2f16) && weight.reader(Role::kLookup) == nullptr;
-  const bool rtn = settings_.method == Method::kRtn;
-  return {
-      .storage = two_bits ? kQ2 : kQ4,
-      .smooth = !rtn && weight.reader(Role::kProduct) != nullptr && weight.channel_count() >= kLeastBalancedChannels,
-      .block_size = settings_.block_size,
-      .symmetric = settings_.is_symmetric,
-      .rtn = rtn};
+  return {.storage = two_bits ? kQ2 : kQ4,
+          .smooth = smooth,
+          .block_size = settings_.block_size,
+          .symmetric = settings_.is_symmetric,
+          .rtn = rtn};
 }
 
 }  // namespace onnxq

@@ -27,7 +27,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"row-scales", &Scheme::row_scales, kEightBit},
     {"symmetric", &Scheme::symmetric, kBlocks},
     {"rtn", &Scheme::rtn, kBlocks},
-    {"smooth", &Scheme::smooth, kEightBit | kBlocks},
+    {"smooth", &Scheme::smooth, kEightBit | kBlocks | kBnb4},
     {"weight-only", &Scheme::weight_only, kEightBit | kBlocks | kBnb4},
 });
 

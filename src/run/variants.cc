@@ -77,7 +77,7 @@ class Pipeline {
     // Balancing blocks reads the weights, so it is spread over the workers here and not left to the first rewrite.
     workers_.for_each(analysed_.weights.size(), [&](std::size_t weight, unsigned) {
       const auto balances = [&](const Plan& plan) {
-        return !plan.decisions.empty() && plan.decisions[weight].scheme.is_blocks() &&
+        return !plan.decisions.empty() && !plan.decisions[weight].scheme.is_eight_bit() &&
                plan.decisions[weight].scheme.smooth;
       };
       if (std::ranges::any_of(plans, balances)) balancer_.for_blocks(analysed_.weights[weight]);

@@ -32,7 +32,7 @@ SCHEMES = {
     "uint8,per-tensor,weight-only,smooth": 0.05,
     "q4,block=16,smooth": 0.25,
     "q4,block=128,symmetric,rtn,smooth,weight-only": 0.25,
-    "nf4": 0.25,
+    "nf4,smooth": 0.25,
     "fp4,block=32,weight-only": 0.3,
 }
 
@@ -104,7 +104,7 @@ def test_search_and_balance_beat_rounding_at_nearly_its_size(tmp_path):
     assert sizes[0] < 1.05 * sizes[1]
 
 
-@pytest.mark.parametrize(("filters", "group", "integer"), [(128, 1, True), (64, 1, False), (128, 2, False)])
+@pytest.mark.parametrize(("filters", "group", "integer"), [(64, 1, True), (48, 1, False), (64, 2, False)])
 def test_conv_uses_integers_only_where_they_are_fast(tmp_path, filters, group, integer):
     g = new_graph()
     w, bias = g.tensor("w", g.normal(filters, 16 // group, 3, scale=0.1)), g.tensor("bias", g.normal(filters))

@@ -141,8 +141,8 @@ class BlockForm final : public Form {
     const Channels& channels = weight_.channels;
     if (scheme_.is_bnb4()) {
       const Bnb4Tensors tensors = request.context.encoders.bnb4(
-          weight_.tensor,
-          {channels.rows, channels.axis, scheme_.block_size, scheme_.storage == Scheme::Storage::kNf4, scale_type_});
+          weight_.tensor, {channels.rows, channels.axis, scheme_.block_size, scheme_.storage == Scheme::Storage::kNf4,
+                           scale_type_, request.balance.factors});
       return {.codes = tensors.codes, .scales = tensors.absmax};
     }
     return request.context.encoders.blocks(
