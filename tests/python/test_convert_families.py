@@ -44,6 +44,14 @@ def test_the_sample_config_gives_its_sub_models_and_weight_types(converted):
     assert sample_configs.disagreements(converted.family, converted.folder) == []
 
 
+def test_the_comparison_with_the_sample_notices_another_weight_type(converted, tmp_path):
+    options = ["--config", str(sample_configs.sample_path(converted.family)), "--modes", "q8"]
+    assert main([str(converted.folder), "-o", str(tmp_path), *options, "--weight_type", "QUInt8"]) == 0
+    assert any(
+        "has weights of types ['UINT8']" in text for text in sample_configs.disagreements(converted.family, tmp_path)
+    )
+
+
 def test_float_models_are_valid_for_the_oldest_client(converted):
     for name in NEEDED[converted.family] | set(sample_configs.listed_models(converted.family)):
         model = onnx.load(converted.folder / "onnx" / f"{name}.onnx")

@@ -26,8 +26,15 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--revision", help="a branch, tag or commit on the Hub")
     parser.add_argument("--export", action="store_true", help="export the checkpoint even if there are ONNX files")
     parser.add_argument("--task", help="export for this task, such as feature-extraction (default: from config.json)")
-    parser.add_argument("--trust-remote-code", action="store_true", help="run Python code that comes with the model")
-    parser.add_argument("--float-only", action="store_true", help="write the float repository, and do not quantize")
+    parser.add_argument(
+        "--trust-remote-code",
+        "--trust_remote_code",
+        action="store_true",
+        help="run Python code that comes with the model",
+    )
+    parser.add_argument(
+        "--float-only", "--float_only", action="store_true", help="write the float repository, and do not quantize"
+    )
     return parser
 
 

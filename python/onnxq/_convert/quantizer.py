@@ -16,6 +16,7 @@ from pathlib import Path
 import onnx
 from onnx import helper
 
+from .. import _core
 from . import layout
 
 _USAGE_ERROR = 2
@@ -51,9 +52,8 @@ class Options:
 
 
 def run(path: Path, arguments: list[str]) -> int:
-    from .. import _core
-
-    return int(_core.main(["quantize", str(path.absolute()), *arguments]))
+    name = f"./{path}" if str(path).startswith("-") else str(path)
+    return _core.main(["quantize", name, *arguments])
 
 
 def check(options: Options) -> int:
