@@ -132,7 +132,7 @@ class ModelReader {
 
   Graph read_graph(Message message, Scope* outer) {
     Graph graph;
-    Scope scope(model_.values, outer);
+    Scope scope(model_.values, definitions_, outer);
     if (scope.depth() > limits::kNesting)
       fail_damaged(formatted("subgraphs are nested more than {} deep", limits::kNesting));
     Uses uses;
@@ -173,7 +173,7 @@ class ModelReader {
 
   Function read_function(Message message) {
     Function function;
-    Scope scope(model_.values, nullptr);
+    Scope scope(model_.values, definitions_, nullptr);
     Uses uses;
     while (message.next()) {
       switch (message.number()) {
@@ -329,6 +329,7 @@ class ModelReader {
 
   Model& model_;
   TensorReader& tensors_;
+  Scope::Definitions definitions_;
   std::uint64_t node_count_ = 0;
   std::set<std::string> domains_;
 };

@@ -2,7 +2,8 @@
 
 #include <cstddef>
 #include <string>
-#include <unordered_map>
+#include <utility>
+#include <vector>
 
 #include "ir/values.h"
 
@@ -11,8 +12,24 @@ namespace onnxq {
 // Turns the names of one graph into values while it is read. All definitions come first, then the uses, node by node.
 class Scope {
  public:
-  Scope(Values& values, Scope* outer)
-      : values_(values), outer_(outer), depth_(outer != nullptr ? outer->depth_ + 1 : 0) {}
+  struct Definition {
+    Scope* scope = nullptr;
+    ValueId value = kAbsent;
+    unsigned kinds = 0;
+    std::size_t nodes_needed = 0;  // How many of the graph's nodes must come before a use.
+  };
+  // For the earliest value of each name, the innermost definition of that name among the scopes that are open.
+  using Definitions = std::vector<Definition>;
+
+  // Scopes that share `definitions` must end in the reverse order of their start.
+  Scope(Values& values, Definitions& definitions, Scope* outer)
+      : values_(values),
+        definitions_(definitions),
+        root_(outer != nullptr ? outer->root_ : this),
+        depth_(outer != nullptr ? outer->depth_ + 1 : 0) {}
+  ~Scope();
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
 
   int depth() const { return depth_; }
 
@@ -33,18 +50,15 @@ class Scope {
  private:
   enum Kind : unsigned char { kInput = 1, kInitializer = 2, kOutput = 3 };  // As bits, which must not meet twice.
 
-  struct Definition {
-    ValueId value = kAbsent;
-    unsigned kinds = 0;
-    std::size_t nodes_needed = 0;  // How many of the graph's nodes must come before a use.
-  };
-
   ValueId define(std::string name, Kind kind, std::size_t nodes_needed);
 
+  const Definition* visible(const std::string& name) const;
+
   Values& values_;
-  Scope* outer_;
+  Definitions& definitions_;
+  const Scope* root_;
   int depth_;
-  std::unordered_map<std::string, Definition> definitions_;
+  std::vector<std::pair<ValueId, Definition>> shadowed_;
   std::size_t nodes_before_ = 0;
   bool is_sorted_ = true;
 };

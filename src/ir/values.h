@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace onnxq {
@@ -28,19 +29,30 @@ class Values {
   ValueId declare(std::string name);
   // A new value with a name that no scope uses: `hint` itself if that is free, else `hint` and a number.
   ValueId invent(std::string_view hint);
+  // The earliest value of this name, or kAbsent.
+  ValueId find(std::string_view name) const;
   // Whether another value has the same name, so that this one may not move to an outer scope.
-  bool shares_name(ValueId value) const { return count(name(value)) > 1; }
+  bool shares_name(ValueId value) const;
 
-  // Makes later copies of this object cheap: they share the names that exist now.
+  // Makes later copies of this object cheap: they share the names that exist at the first call.
   void share();
 
  private:
-  struct Table {
-    std::vector<std::string> names;
-    std::unordered_map<std::string, std::uint32_t> counts;
+  struct Slot {
+    std::uint32_t hash = 0;
+    ValueId value = kAbsent;
   };
 
-  std::uint32_t count(const std::string& name) const;
+  struct Table {
+    std::vector<std::string> names;
+    // The earliest value of each name, by open addressing. With a node-based map, cache misses on names took half the
+    // time of a large graph.
+    std::vector<Slot> slots;
+    std::unordered_set<ValueId> repeated;  // Those of them whose name a later value has too.
+  };
+
+  ValueId find(std::string_view name, std::uint32_t hash) const;
+  void index(Slot slot);
 
   std::shared_ptr<const Table> shared_;
   Table own_;

@@ -14,6 +14,8 @@
 namespace onnxq {
 namespace {
 
+constexpr std::size_t kUsualNodesPerReader = 16;
+
 struct StoredWeight {
   const Weight* weight = nullptr;
   std::unique_ptr<Form> form;
@@ -117,7 +119,8 @@ class Rewriter {
   // `graph` is a copy of `original`, whose nodes are the ones that analysis refers to.
   void rewrite(const Graph& original, Graph& graph) {
     std::vector<Node> nodes;
-    nodes.reserve(graph.nodes.size());
+    // Room for what most rewrites add, and for the prologue, so that a large graph is not moved as it grows.
+    nodes.reserve(graph.nodes.size() + (&graph == &model_.graph ? kUsualNodesPerReader * matches_.size() : 0));
     Activations activations;
     for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
       const Node& source = original.nodes[index];
