@@ -17,7 +17,8 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-constexpr std::array<std::string_view, 4> kVerbs = {"quantize", "inspect", "verify", "convert"};
+constexpr auto kVerbs =
+    std::to_array<std::string_view>({"quantize", "inspect", "verify", "convert", "calibrate", "tune"});
 
 constexpr std::string_view kOverview = R"(onnxq quantizes ONNX models for ONNX Runtime and Transformers.js.
 
@@ -26,6 +27,8 @@ Usage:
   onnxq inspect MODEL                                 show a model's inputs, outputs, operators and bytes
   onnxq verify FLOAT [QUANTIZED ...]                  measure variants against the float model (Python package)
   onnxq convert MODEL_ID -o DIR                       make a Transformers.js repository (Python package)
+  onnxq calibrate INPUT [--data PATH] -o STATS        record statistics for `quantize --calibration` (Python package)
+  onnxq tune INPUT --max-size 80MB -o DIR             find the best model within a size or an error (Python package)
   onnxq --version
 
 `onnxq VERB --help` lists a verb's options.
@@ -143,6 +146,19 @@ void declare_number_flags(Flags& flags, QuantizeOptions& options) {
   flags.count("--quant_type", "For bnb4: 0 is FP4, 1 is NF4 (default: 1)", options.quant_type);
 }
 
+void declare_calibration_flags(Flags& flags, QuantizeOptions& options) {
+  flags.group("Calibration");
+  flags.path("--calibration", "FILE", "Statistics from `onnxq calibrate`, which bring every mode closer",
+             options.calibration);
+  flags
+      .value("--static", "[RANGES]", "Give convolutions fixed ranges in 8 bits: mse (default), percentile or minmax",
+             [&](auto flag, const auto& word) {
+               options.static_ranges =
+                   word.empty() ? Ranges::kMse : static_cast<Ranges>(parse_choice(flag, word, kRangesNames));
+             })
+      ->expected(0, 1);
+}
+
 void declare_plan_flags(Flags& flags, QuantizeOptions& options) {
   flags.group("Single weights and recipes");
   flags.value("--keep", "PATTERN", "Leave the weights or nodes that match in float; * is any text",
@@ -224,6 +240,7 @@ Command parse_quantize(std::span<const std::string> arguments) {
   Flags flags(app);
   declare_output_flags(flags, command);
   declare_number_flags(flags, command.options);
+  declare_calibration_flags(flags, command.options);
   declare_plan_flags(flags, command.options);
   declare_resource_flags(flags, command.options);
   flags.group("The Transformers.js script's spellings");
@@ -265,7 +282,7 @@ Command parse_arguments(std::span<const std::string> arguments) {
     return PrintCommand{formatted("onnxq {}\nsimd: {}\n", version(), joined(simd_targets(), " "))};
   if (verb == "quantize") return parse_quantize(arguments.subspan(1));
   if (verb == "inspect") return parse_inspect(arguments.subspan(1));
-  if (verb == "verify" || verb == "convert") return PythonCommand{{arguments.begin(), arguments.end()}};
+  if (std::ranges::count(kVerbs, verb) > 0) return PythonCommand{{arguments.begin(), arguments.end()}};
   if (verb.starts_with("--")) return parse_quantize(arguments);  // The Transformers.js script had no verb.
 
   std::string hint = did_you_mean(verb, kVerbs);

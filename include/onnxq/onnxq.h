@@ -20,6 +20,8 @@ enum class Target : std::uint8_t { kDefault, kTjs2, kWasm, kTjs4, kOrt };
 // How 4-bit and 2-bit scales are found: by search, or by plain round-to-nearest.
 enum class Method : std::uint8_t { kSearch, kRtn };
 enum class WeightType : std::uint8_t { kQInt8, kQUInt8 };
+// How the fixed range of an activation is chosen from its observed values.
+enum class Ranges : std::uint8_t { kMse, kPercentile, kMinMax };
 
 // Gives the weights whose name, or whose reader's name, matches the glob `pattern` a scheme such as "float" or "int8".
 struct Override {
@@ -42,6 +44,8 @@ struct QuantizeOptions {
   bool compat = false;           // Write the tensors that the Transformers.js 3.8.1 script writes.
   Target target = Target::kDefault;
   Method method = Method::kSearch;
+  std::filesystem::path calibration;    // A file that `onnxq calibrate` made from these very models.
+  std::optional<Ranges> static_ranges;  // Gives convolutions fixed ranges in the 8-bit modes. Needs `calibration`.
 
   std::optional<bool> per_channel;
   std::optional<bool> reduce_range;

@@ -13,9 +13,11 @@
 #include <vector>
 
 #include "arguments.h"
+#include "base/choices.h"
 #include "command_line.h"
 #include "onnxq/onnxq.h"
-#include "run/quantize_dynamic.h"
+#include "plan/options.h"
+#include "run/single_model.h"
 
 namespace onnxq {
 namespace {
@@ -103,23 +105,56 @@ nb::object run_inspect(nb::handle model) {
   return python_text(without_gil([&](Signals&) { return to_json(inspect(path)); }));
 }
 
-nb::list run_quantize_dynamic(nb::handle input, nb::handle output, bool per_channel, bool reduce_range, bool is_signed,
-                              std::set<std::string> op_types, std::set<std::string> names,
-                              std::set<std::string> excluded_names, bool in_subgraphs, bool external_data) {
-  DynamicOptions options = {.input = system_text(input),
-                            .output = system_text(output),
-                            .per_channel = per_channel,
-                            .reduce_range = reduce_range,
-                            .weight_type = is_signed ? WeightType::kQInt8 : WeightType::kQUInt8,
-                            .nodes = {std::move(op_types), std::move(names), std::move(excluded_names), in_subgraphs},
-                            .external_data = external_data};
+nb::list run_single_model(SingleModelOptions options) {
   const std::vector<std::string> warnings = without_gil([&](Signals& signals) {
     options.observer = [&](std::uint64_t, std::uint64_t) { return !signals.raised(); };
-    return quantize_dynamic(options);
+    return quantize_single_model(options);
   });
   nb::list result;
   for (const std::string& warning : warnings) result.append(python_text(warning));
   return result;
+}
+
+Settings eight_bit_settings(bool per_channel, bool reduce_range, bool is_signed, NodeChoice nodes) {
+  return {.target = Target::kOrt,
+          .per_channel = per_channel,
+          .reduce_range = reduce_range,
+          .weight_type = is_signed ? WeightType::kQInt8 : WeightType::kQUInt8,
+          .nodes = std::move(nodes)};
+}
+
+nb::list run_quantize_dynamic(nb::handle input, nb::handle output, bool per_channel, bool reduce_range, bool is_signed,
+                              std::set<std::string> op_types, std::set<std::string> names,
+                              std::set<std::string> excluded_names, bool in_subgraphs, bool external_data) {
+  Settings settings =
+      eight_bit_settings(per_channel, reduce_range, is_signed,
+                         {std::move(op_types), std::move(names), std::move(excluded_names), in_subgraphs});
+  settings.compat = true;
+  settings.method = Method::kRtn;
+  return run_single_model({system_text(input), system_text(output), {}, std::move(settings), external_data, {}});
+}
+
+nb::list run_quantize_static(nb::handle input, nb::handle output, nb::handle calibration, bool per_channel,
+                             bool reduce_range, bool is_signed, std::set<std::string> op_types,
+                             std::set<std::string> names, std::set<std::string> excluded_names, std::string_view ranges,
+                             double percentile, bool signed_activations, bool symmetric_activations,
+                             bool external_data) {
+  Settings settings = eight_bit_settings(per_channel, reduce_range, is_signed,
+                                         {std::move(op_types), std::move(names), std::move(excluded_names)});
+  settings.calibrated = true;
+  settings.static_form = {static_cast<Ranges>(find_choice(ranges, kRangesNames).value()), percentile,
+                          signed_activations, symmetric_activations, true};
+  return run_single_model(
+      {system_text(input), system_text(output), system_text(calibration), std::move(settings), external_data, {}});
+}
+
+nb::object run_instrument(nb::handle input, nb::handle output, bool only_static) {
+  const std::string from = system_text(input);
+  const std::string to = system_text(output);
+  return python_text(without_gil([&](Signals& signals) {
+    return write_instrumented_model(from, to, only_static,
+                                    [&](std::uint64_t, std::uint64_t) { return !signals.raised(); });
+  }));
 }
 
 }  // namespace
@@ -133,5 +168,9 @@ NB_MODULE(_core, module) {
   module.def("quantize_dynamic", onnxq::run_quantize_dynamic, "input"_a, "output"_a, nanobind::kw_only(),
              "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a,
              "in_subgraphs"_a, "external_data"_a);
+  module.def("quantize_static", onnxq::run_quantize_static, "input"_a, "output"_a, "calibration"_a, nanobind::kw_only(),
+             "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a, "ranges"_a,
+             "percentile"_a, "signed_activations"_a, "symmetric_activations"_a, "external_data"_a);
+  module.def("instrument", onnxq::run_instrument, "input"_a, "output"_a, nanobind::kw_only(), "only_static"_a);
   module.def("version", onnxq::version);
 }

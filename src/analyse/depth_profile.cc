@@ -13,19 +13,6 @@ namespace {
 constexpr std::int64_t kMostSampledChannels = 4096;
 constexpr std::int64_t kElementsPerRead = std::int64_t{1} << 15;
 
-// All ones where the sizes say nothing: when most are zero, or some are not finite.
-std::vector<float> relative_to_median(std::vector<float> sizes) {
-  float median = 0;
-  if (std::ranges::all_of(sizes, [](float size) { return std::isfinite(size); })) {
-    std::vector<float> sorted = sizes;
-    const auto middle = sorted.begin() + std::ssize(sorted) / 2;
-    std::ranges::nth_element(sorted, middle);
-    median = *middle;
-  }
-  for (float& size : sizes) size = median > 0 ? size / median : 1;
-  return sizes;
-}
-
 // In a fixed order that the compiler can still vectorise.
 float sum_of_magnitudes(std::span<const float> values) {
   constexpr std::size_t kLanes = 16;
@@ -52,6 +39,18 @@ void for_sampled_rows(const Weight& weight, std::int64_t step, std::int64_t widt
 }
 
 }  // namespace
+
+std::vector<float> relative_to_median(std::vector<float> sizes) {
+  float median = 0;
+  if (std::ranges::all_of(sizes, [](float size) { return std::isfinite(size); })) {
+    std::vector<float> sorted = sizes;
+    const auto middle = sorted.begin() + std::ssize(sorted) / 2;
+    std::ranges::nth_element(sorted, middle);
+    median = *middle;
+  }
+  for (float& size : sizes) size = median > 0 ? size / median : 1;
+  return sizes;
+}
 
 std::vector<float> activation_profile(const Norm& norm) {
   std::vector<float> sizes = read_floats(*norm.gain);

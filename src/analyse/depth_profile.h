@@ -8,6 +8,9 @@
 
 namespace onnxq {
 
+// All ones where the sizes say nothing: when most are zero, or some are not finite.
+std::vector<float> relative_to_median(std::vector<float> sizes);
+
 // Of the activations, estimated from the gain and bias of the norm that makes them.
 std::vector<float> activation_profile(const Norm& norm);
 

@@ -2,6 +2,7 @@
 
 #include "encode/encoder.h"
 #include "encode/encoder_cache.h"
+#include "encode/factored_hessian.h"
 #include "kernels/blocks.h"
 
 namespace onnxq {
@@ -12,6 +13,15 @@ constexpr int kScales = 1;
 constexpr int kZeroPoints = 2;
 constexpr int kScriptScales = 3;
 constexpr int kWideScales = 4;
+
+// Fewer would make the reads of a matrix whose channels are columns too short.
+constexpr std::uint64_t kChannelsWithFeedback = 2 * kernels::kStrip;
+
+struct PreparedFeedback final : Preparation {
+  PreparedFeedback(const BlockSpec& spec, Workers& workers) : hessian(spec, workers) {}
+
+  FactoredHessian hessian;
+};
 
 class BlockEncoder final : public Encoder {
  public:
@@ -26,6 +36,11 @@ class BlockEncoder final : public Encoder {
     require_block_size(spec.block_size);
     require_depth(spec.factors, shape_.columns);
     require_depth(spec.importance, shape_.columns);
+    if (!has_feedback()) return;
+    require(format_.search && format_.half_scales && spec.importance,
+            "a search, float16 scales and importance for feedback");
+    require(spec.hessian.triangle->size() == shape_.columns * (shape_.columns + 1) / 2 * sizeof(float),
+            "a Hessian of the depth");
   }
 
   std::uint64_t channels() const { return shape_.rows; }
@@ -36,20 +51,32 @@ class BlockEncoder final : public Encoder {
 
   // Zero points that share a byte stay in one tile.
   Layout layout() const override {
+    if (has_feedback()) {
+      return {oriented({kChannelsWithFeedback, shape_.columns}, spec_.channels), spec_.channels == Axis::kRows, true};
+    }
     const std::uint64_t depth = format_.block_size * (format_.symmetric ? 1 : codes_per_byte());
     return {oriented({1, depth}, spec_.channels), spec_.channels == Axis::kRows};
   }
 
   bool suits(const Extremes& extremes) const override { return suits_result(extremes, spec_.scale_type); }
 
-  void encode(const Tile& tile, const Survey* /*survey*/, const Outputs& outputs, Scratch& scratch) const override {
+  std::unique_ptr<Preparation> prepare(Workers& workers) const override {
+    return has_feedback() ? std::make_unique<PreparedFeedback>(spec_, workers) : nullptr;
+  }
+
+  void encode(const Tile& tile, const Findings& findings, const Outputs& outputs, Scratch& scratch) const override {
     const auto [channels, depth] = tile.by_channel(spec_.channels);
     const Region region{channels, {depth.first / format_.block_size, ceil_div(depth.size, format_.block_size)}};
     const std::uint64_t words = block_bytes() / sizeof(std::uint32_t);
     const kernels::BlockOutput out{scratch.take<std::uint32_t>(region.size() * words),
                                    scratch.take<float>(region.size()), scratch.take<std::uint8_t>(region.size())};
-    kernels::encode_blocks(tile.channels(spec_.channels, spec_.factors), format_, steps_of(spec_.importance, depth),
-                           out);
+    const kernels::Channels values = tile.channels(spec_.channels, spec_.factors);
+    if (const auto* prepared = dynamic_cast<const PreparedFeedback*>(findings.preparation)) {
+      const auto work = scratch.take<float>(kernels::feedback_work_size(depth.size, format_.block_size));
+      kernels::encode_with_feedback(values, format_, prepared->hessian.feedback(), work, out);
+    } else {
+      kernels::encode_blocks(values, format_, steps_of(spec_.importance, depth), out);
+    }
 
     outputs.write(kCodes, blocks() * words, {channels, {region.columns.first * words, region.columns.size * words}},
                   out.codes);
@@ -60,6 +87,8 @@ class BlockEncoder final : public Encoder {
   }
 
  private:
+  bool has_feedback() const { return spec_.hessian.triangle != nullptr; }
+
   // The spare bits of a channel's last byte hold the middle code.
   void write_zero_points(const Region& region, std::span<const std::uint8_t> zeros, const Outputs& outputs,
                          Scratch& scratch) const {

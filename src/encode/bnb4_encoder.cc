@@ -32,7 +32,7 @@ class Bnb4Encoder final : public Encoder {
 
   bool suits(const Extremes& extremes) const override { return suits_result(extremes, spec_.scale_type); }
 
-  void encode(const Tile& tile, const Survey* /*survey*/, const Outputs& outputs, Scratch& scratch) const override {
+  void encode(const Tile& tile, const Findings& /*findings*/, const Outputs& outputs, Scratch& scratch) const override {
     if (shape_.columns % block_ != 0) {
       encode_crossing(tile, outputs, scratch);
       return;

@@ -58,6 +58,14 @@ class Outputs {
   std::vector<const Placement*> placements_;
 };
 
+// What an encoder works out once, before any of its tiles, and holds no longer than they take.
+struct Preparation {
+  Preparation() = default;
+  virtual ~Preparation() = default;
+  Preparation(const Preparation&) = delete;
+  Preparation& operator=(const Preparation&) = delete;
+};
+
 // Ranges of values that span tiles, gathered in a pass of their own before any tile is encoded.
 struct Survey {
   explicit Survey(std::size_t size) : lows(size), highs(size) {}
@@ -67,12 +75,19 @@ struct Survey {
   std::vector<float> highs;
 };
 
+// All that an encoder knows beyond one tile. Each is null unless it asked for it.
+struct Findings {
+  const Survey* survey = nullptr;
+  const Preparation* preparation = nullptr;
+};
+
 // Computes the parts of some lazy tensors from tiles of one source. Every method is safe to call concurrently.
 class Encoder {
  public:
   struct Layout {
-    Shape granule;        // Tiles start at multiples of this.
-    bool by_rows = true;  // Whether the output is in the order of the source's rows, or of its columns.
+    Shape granule;           // Tiles start at multiples of this.
+    bool by_rows = true;     // Whether the output is in the order of the source's rows, or of its columns.
+    bool is_costly = false;  // Whether one granule is work enough for a job.
   };
 
   // Zero rows means that the source may be seen as a matrix of any shape.
@@ -94,8 +109,11 @@ class Encoder {
   // Called once, after every tile has been surveyed. It may turn the ranges into whatever encode() needs.
   virtual void conclude(Survey& /*survey*/) const {}
 
+  // Called on the thread that owns `workers`. Null for none.
+  virtual std::unique_ptr<Preparation> prepare(Workers& /*workers*/) const { return nullptr; }
+
   // Takes at most 12 bytes of scratch for each element of the granules that the tile touches.
-  virtual void encode(const Tile& tile, const Survey* survey, const Outputs& outputs, Scratch& scratch) const = 0;
+  virtual void encode(const Tile& tile, const Findings& findings, const Outputs& outputs, Scratch& scratch) const = 0;
 
  protected:
   // The matrix with channels for rows and depth for columns, or the reverse.

@@ -35,6 +35,8 @@ struct Int8Spec {
   // If not 0, each batch of this many rows is stored transposed, giving [rows / batch, columns, batch].
   std::int64_t transposed_batch = 0;
   DepthVector factors;  // Multiplied into each channel before it is quantized.
+  // If not null: one scale for each channel, of either sign, in place of those that the rule would find.
+  std::shared_ptr<const std::vector<float>> given_scales;
 
   bool operator==(const Int8Spec&) const = default;
 };
@@ -43,6 +45,15 @@ struct Int8Tensors {
   TensorPtr codes;        // [rows, columns]
   TensorPtr scales;       // float32 [channels / channels_per_scale]
   TensorPtr zero_points;  // Of the codes' type and the scales' shape. Stored, not lazy, where the rule fixes them.
+};
+
+// The mean of x x' over the inputs x of a product, and how far to trust it.
+struct Hessian {
+  BytesPtr triangle;    // float32, the lower half row by row; null for none.
+  float shrinkage = 1;  // All but the diagonal is multiplied by 1 minus this. Above 0.
+  float floor = 0;      // Added to the diagonal. Above 0.
+
+  bool operator==(const Hessian&) const = default;
 };
 
 // The layout of MatMulNBits: N channels of depth K, in blocks along K.
@@ -61,6 +72,9 @@ struct BlockSpec {
   ElementType scale_type = ElementType::kHalf;  // Or kFloat. Codes are chosen for the scale as it is stored.
   DepthVector factors;
   DepthVector importance;  // For kSearch: the weight of each step's squared error, after `factors`.
+  // For kSearch with float16 scales and `importance`, which must be in proportion to its diagonal after `factors`:
+  // rounding errors are fed back, so that they cancel on the inputs that it describes.
+  Hessian hessian;
 
   bool operator==(const BlockSpec&) const = default;
 };

@@ -19,7 +19,7 @@ class HalfEncoder final : public Encoder {
     return spec_.may_clamp || suits_result(extremes, ElementType::kHalf);
   }
 
-  void encode(const Tile& tile, const Survey* /*survey*/, const Outputs& outputs, Scratch& scratch) const override {
+  void encode(const Tile& tile, const Findings& /*findings*/, const Outputs& outputs, Scratch& scratch) const override {
     outputs.write_floats(0, tile.matrix.columns, tile.region, tile.values, ElementType::kHalf, scratch, spec_);
   }
 

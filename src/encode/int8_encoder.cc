@@ -64,6 +64,8 @@ class Int8Encoder final : public Encoder {
     require(spec.transposed_batch >= 0 && spec.rows % std::max<std::int64_t>(spec.transposed_batch, 1) == 0,
             "batches that divide the rows");
     require_depth(spec.factors, shape_.columns);
+    require(!spec.given_scales || (group_ == 1 && spec.given_scales->size() == groups()),
+            "a given scale for each channel");
   }
 
   std::uint64_t groups() const { return shape_.rows / group_; }
@@ -77,7 +79,7 @@ class Int8Encoder final : public Encoder {
 
   std::uint64_t surveyed_ranges(const Shape& tile) const override {
     const auto [channels, depth] = oriented(tile, spec_.channels);
-    return depth == shape_.columns && channels % group_ == 0 ? 0 : groups();
+    return spec_.given_scales || (depth == shape_.columns && channels % group_ == 0) ? 0 : groups();
   }
 
   void survey(const Tile& tile, Survey& survey, Scratch& scratch) const override {
@@ -92,11 +94,16 @@ class Int8Encoder final : public Encoder {
 
   void conclude(Survey& survey) const override { ranges_to_grids(survey.lows, survey.highs); }
 
-  void encode(const Tile& tile, const Survey* survey, const Outputs& outputs, Scratch& scratch) const override {
+  void encode(const Tile& tile, const Findings& findings, const Outputs& outputs, Scratch& scratch) const override {
+    const Survey* survey = findings.survey;
     const auto [channels, depth] = tile.by_channel(spec_.channels);
     const Interval groups = groups_of(channels);
     Grids grids;
-    if (survey != nullptr) {
+    if (spec_.given_scales) {
+      const auto zeros = scratch.take<float>(groups.size);
+      std::ranges::fill(zeros, spec_.rule == Rule::kCentred ? 128 : 0);
+      grids = {std::span(*spec_.given_scales).subspan(groups.first, groups.size), zeros};
+    } else if (survey != nullptr) {
       grids = {std::span(survey->lows).subspan(groups.first, groups.size),
                std::span(survey->highs).subspan(groups.first, groups.size)};
     } else {
@@ -256,6 +263,7 @@ Int8Tensors make_tensors(const TensorPtr& source, const Int8Spec& spec) {
 Int8Tensors Encoders::int8(const TensorPtr& source, const Int8Spec& spec) {
   Int8Spec key = spec;
   key.factors = cache_->shared(*source, spec.factors);
+  key.given_scales = cache_->shared(*source, spec.given_scales);
   return cache_->get(*source, key, [&] { return make_tensors(source, key); });
 }
 

@@ -17,7 +17,9 @@ struct Task {
   const Encoder* encoder = nullptr;
   Outputs outputs;
   std::uint64_t surveyed_ranges = 0;
-  std::unique_ptr<Survey> survey;  // Only while its pass runs.
+  // Only while its pass runs.
+  std::unique_ptr<Survey> survey;
+  std::unique_ptr<Preparation> preparation;
 };
 
 // One walk over the tiles of a source, shared by the encoders that see it in the same way.

@@ -63,7 +63,8 @@ Shape cached_band(const Shape& matrix, const Shape& granule, std::uint64_t limit
 }
 
 Shape cheapest_tile(const Encoder& encoder, const Shape& matrix, std::uint64_t limit) {
-  const auto [granule, by_rows] = encoder.layout();
+  const auto [granule, by_rows, is_costly] = encoder.layout();
+  if (is_costly) return {std::min(granule.rows, matrix.rows), std::min(granule.columns, matrix.columns)};
   Shape best = row_band(matrix, granule, limit);
   for (const Shape& tile :
        {flipped(row_band(flipped(matrix), flipped(granule), limit)), square(matrix, granule, limit)}) {
@@ -87,7 +88,8 @@ std::vector<Shape> choose_tiles(const Shape& matrix, std::span<const Encoder* co
   // Once the whole source is in memory for one encoder, it is there for all.
   if (std::ranges::find(tiles, matrix) != tiles.end()) {
     for (std::size_t i = 0; i < tiles.size(); ++i) {
-      if (padded_size(matrix, encoders[i]->layout().granule) <= limit) tiles[i] = matrix;
+      const Encoder::Layout layout = encoders[i]->layout();
+      if (!layout.is_costly && padded_size(matrix, layout.granule) <= limit) tiles[i] = matrix;
     }
   }
   return tiles;

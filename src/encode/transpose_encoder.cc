@@ -19,7 +19,7 @@ class TransposeEncoder final : public Encoder {
   Layout layout() const override { return {.by_rows = false}; }
   bool suits(const Extremes& /*extremes*/) const override { return true; }
 
-  void encode(const Tile& tile, const Survey* /*survey*/, const Outputs& outputs, Scratch& scratch) const override {
+  void encode(const Tile& tile, const Findings& /*findings*/, const Outputs& outputs, Scratch& scratch) const override {
     const auto [rows, columns] = tile.region;
     const auto values = scratch.take<float>(tile.values.size());
     kernels::transpose(tile.values, rows.size, columns.size, columns.size, values);

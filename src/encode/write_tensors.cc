@@ -53,7 +53,9 @@ class Writer {
     extremes_.resize(sources_.size());
     for (std::size_t source = 0; source < sources_.size(); ++source) {
       queue(source);
-      if (surveyed_bytes_ >= kMostSurveyedBytes || surveyed_ranges_ >= limit_ / 2 || jobs_.size() >= kMostQueuedJobs) {
+      // Preparations can be large, so only those of one source are held at a time.
+      if (surveyed_bytes_ >= kMostSurveyedBytes || surveyed_ranges_ >= limit_ / 2 || jobs_.size() >= kMostQueuedJobs ||
+          !prepared_.empty()) {
         run_wave();
       }
     }
@@ -79,6 +81,10 @@ class Writer {
     for (Pass& pass : source.passes) {
       const std::uint64_t tiles = pass.tiling.count();
       for (std::uint64_t tile = 0; tile < tiles; ++tile) jobs_.push_back({index, &pass, tile});
+      for (Task& task : pass.tasks) {
+        task.preparation = task.encoder->prepare(*workers_);
+        if (task.preparation) prepared_.push_back(&task);
+      }
       if (pass.surveyed_ranges() == 0) continue;
       for (std::uint64_t tile = 0; tile < tiles; ++tile) survey_jobs_.push_back({index, &pass, tile});
       surveyed_bytes_ += source.bytes->size();
@@ -96,7 +102,9 @@ class Writer {
     for (Task* task : surveyed_) task->encoder->conclude(*task->survey);
     run_jobs(jobs_, &Writer::write);
     for (Task* task : surveyed_) task->survey.reset();
+    for (Task* task : prepared_) task->preparation.reset();
     surveyed_.clear();
+    prepared_.clear();
     surveyed_bytes_ = 0;
     surveyed_ranges_ = 0;
   }
@@ -126,7 +134,7 @@ class Writer {
     const Tile tile = read_tile(job, job.pass == &sources_[job.source].passes.front(), scratch);
     for (const Task& task : job.pass->tasks) {
       const Scratch::Scope scope(scratch);
-      task.encoder->encode(tile, task.survey.get(), task.outputs, scratch);
+      task.encoder->encode(tile, {task.survey.get(), task.preparation.get()}, task.outputs, scratch);
     }
     advance(job, tile);
   }
@@ -193,6 +201,7 @@ class Writer {
   std::vector<Job> survey_jobs_;
   std::vector<Job> jobs_;
   std::vector<Task*> surveyed_;
+  std::vector<Task*> prepared_;
   std::uint64_t surveyed_bytes_ = 0;
   std::uint64_t surveyed_ranges_ = 0;
 };

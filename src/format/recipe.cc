@@ -1,10 +1,10 @@
 #include "format/recipe.h"
 
 #include <array>
-#include <charconv>
 #include <limits>
 
 #include "base/text.h"
+#include "format/escaped_names.h"
 #include "format/options_json.h"
 #include "io/file.h"
 #include "plan/modes.h"
@@ -17,36 +17,6 @@ namespace {
 constexpr int kVersion = 1;
 constexpr std::uint64_t kLargestRecipe = std::uint64_t{64} << 20;
 
-// JSON cannot hold every name that a model can. So bytes that are not printable are spelled %XX, and so is '%'.
-std::string escaped(std::string_view name) {
-  const bool is_plain = printable(name) == name;
-  std::string text;
-  for (const char c : name) {
-    if (c == '%' || (!is_plain && (c < ' ' || c > '~'))) {
-      text += formatted("%{:02X}", static_cast<unsigned char>(c));
-    } else {
-      text += c;
-    }
-  }
-  return text;
-}
-
-std::string unescaped(const std::string& text, const JsonField& field) {
-  std::string name;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    auto byte = static_cast<unsigned char>(text[at]);
-    if (byte == '%') {
-      const char* digits = text.data() + at + 1;
-      if (at + 2 >= text.size() || std::from_chars(digits, digits + 2, byte, 16).ptr != digits + 2) {
-        field.fail("has a \"%\" that two hexadecimal digits do not follow", "write a percent sign as %25");
-      }
-      at += 2;
-    }
-    name += static_cast<char>(byte);
-  }
-  return name;
-}
-
 std::string read_scheme(const JsonField& field) {
   const std::string& scheme = field.string();
   try {
@@ -58,13 +28,20 @@ std::string read_scheme(const JsonField& field) {
 }
 
 Settings read_variant(const JsonField& field, const ModeTraits& mode) {
-  const ModeOptions options =
-      read_options(field, std::array<std::string_view, 5>{"compat", "target", "method", "overrides", "weights"});
+  const ModeOptions options = read_options(
+      field,
+      std::to_array<std::string_view>({"compat", "target", "method", "calibrated", "static", "overrides", "weights"}));
   Settings settings;
   settings.mode = mode.mode;
   settings.compat = field.at("compat").boolean();
   settings.target = all_targets()[field.at("target").choice(target_names())].target;
   settings.method = static_cast<Method>(field.at("method").choice(kMethodNames));
+  if (const auto calibrated = field.find("calibrated")) settings.calibrated = calibrated->boolean();
+  if (settings.calibrated && settings.compat) field.fail("cannot be both compat and calibrated");
+  if (const auto ranges = field.find("static")) {
+    if (!settings.calibrated || !settings.is_eight_bit()) ranges->fail("is only for a calibrated 8-bit mode");
+    settings.static_form = StaticForm{static_cast<Ranges>(ranges->choice(kRangesNames))};
+  }
   if (mode.block_size != 0) settings.block_size = mode.block_size;
   apply_options(options, settings);
   if (options.accuracy_level) settings.accuracy_level = *options.accuracy_level;
@@ -93,6 +70,9 @@ Json variant_json(const Settings& settings) {
   Json object = Json::object({{"compat", settings.compat},
                               {"target", std::string_view(traits(settings.target).name)},
                               {"method", kMethodNames.at(static_cast<std::size_t>(settings.method))}});
+  if (settings.calibrated) object.set("calibrated", true);
+  if (settings.static_form)
+    object.set("static", kRangesNames.at(static_cast<std::size_t>(settings.static_form->ranges)));
   // All of them, whatever the mode, so that a replay depends on no default.
   write_options(all_options_of(settings), object);
   // The plan does not replace them: they also reach small tensors, and under compat there is no plan.

@@ -61,8 +61,6 @@ HWY_INLINE Floats extreme_of(const Range& range) {
   return hn::IfThenElse(hn::Gt(range.high, hn::Neg(range.low)), range.high, range.low);
 }
 
-HWY_INLINE Floats power_below(Floats size) { return hn::And(size, from_bits(all_ints(0x7F800000))); }
-
 // Truncating the result gives the nearest code in [0, top], ties away from zero, and 0 for NaN.
 HWY_INLINE Floats before_truncation(Floats code, Floats top) {
   return hn::Add(hn::Min(hn::IfThenElseZero(hn::Gt(code, all(0)), code), top), all(0x1.fffffep-2F));
@@ -72,10 +70,7 @@ HWY_INLINE Floats before_truncation(Floats code, Floats top) {
 HWY_INLINE Grid storable(const Grid& grid, const BlockFormat& format) {
   Floats size = hn::Abs(grid.scale);
   if (format.half_scales) {
-    size = hn::Min(size, all(65504));
-    // The last place of this power of two is that of float16 at this size.
-    const Floats shift = hn::Mul(hn::Max(power_below(size), all(0x1p-14F)), all(0x1p13F));
-    size = hn::Sub(hn::Add(size, shift), shift);
+    size = nearest_half(size);
   } else {
     const Floats reach = hn::Max(grid.zero, hn::Sub(all(top_code(format)), grid.zero));
     size = hn::IfThenElse(hn::Le(hn::Mul(size, reach), all(kLargest)), size, hn::Div(all(0x1.ffffp127F), reach));

@@ -72,6 +72,16 @@ HWY_INLINE void scatter(Ints values, std::size_t lanes, T* to, std::size_t strid
   for (std::size_t lane = 0; lane < lanes; ++lane) std::memcpy(to + lane * stride, &held[lane], sizeof(T));
 }
 
+HWY_INLINE Floats power_below(Floats size) { return hn::And(size, from_bits(all_ints(0x7F800000))); }
+
+// The finite float16 value that is nearest to a magnitude.
+HWY_INLINE Floats nearest_half(Floats size) {
+  size = hn::Min(size, all(65504));
+  // The last place of this power of two is that of float16 at this size.
+  const Floats shift = hn::Mul(hn::Max(power_below(size), all(0x1p-14F)), all(0x1p13F));
+  return hn::Sub(hn::Add(size, shift), shift);
+}
+
 // Zero for zero.
 HWY_INLINE Floats reciprocal(Floats values) {
   return hn::IfThenZeroElse(hn::Eq(values, all(0)), hn::Div(all(1), values));

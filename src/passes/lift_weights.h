@@ -11,8 +11,7 @@ void unlist_initializers(Model& model);
 // Makes every weight an initializer of the main graph that is not an input:
 // - one in a Constant node or a subgraph moves there;
 // - one that is listed as an input loses the input if it is read as a learned weight, or if all are listed. Others,
-// such as the default of an
-//   initial state, are meant to be replaced and stay.
+//   such as the default of an initial state, are meant to be replaced and stay.
 void lift_weights(Model& model);
 
 }  // namespace onnxq

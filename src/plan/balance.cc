@@ -1,9 +1,10 @@
-// The exponents and bounds measured best on real models (docs/modes.md). They are multiples of a quarter, since square
-// roots give the same bits everywhere and pow() does not.
+// The exponents and bounds measured best on real models (docs/modes.md, docs/calibration.md). They are multiples of a
+// quarter, since square roots give the same bits everywhere and pow() does not.
 #include "plan/balance.h"
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -17,6 +18,33 @@ float three_quarters_power(float value) { return std::sqrt(value) * fourth_root(
 
 DepthVector shared(std::vector<float> values) { return std::make_shared<const std::vector<float>>(std::move(values)); }
 
+float knob(const char* name, float usual) {
+  const char* text = std::getenv(name);
+  return text ? std::strtof(text, nullptr) : usual;
+}
+
+bool has_table(const std::vector<const Weight*>& weights) {
+  return std::ranges::any_of(weights, [](const Weight* weight) { return weight->reader(Role::kLookup) != nullptr; });
+}
+
+// The energy that every step is granted, whatever was seen. Few rows miss the steps that are rarely active, and a
+// table's rows are also looked up, where all steps count alike.
+float energy_floor(const InputStatistics& inputs, bool is_table) {
+  std::vector<float> energy = inputs.energy;
+  std::erase(energy, 0.0F);
+  const auto middle = energy.begin() + std::ssize(energy) / 2;
+  std::ranges::nth_element(energy, middle);
+  const double share =
+      (is_table ? knob("K_TABLE", 1) : knob("K_FLOOR", 0.02F)) + knob("K_FEW", 32) / static_cast<double>(inputs.rows);
+  return static_cast<float>(std::clamp(std::max(*middle * share, std::ranges::max(energy) * 1e-9), 1e-30, 1e30));
+}
+
+// With few rows for its depth, most of a Hessian's correlations are noise, and feedback would fit the noise.
+float shrinkage(const InputStatistics& inputs) {
+  const auto depth = static_cast<float>(inputs.energy.size());
+  return std::max(knob("K_SHRINK", 0.02F), depth / (depth + knob("K_ROWS", 2) * static_cast<float>(inputs.rows)));
+}
+
 }  // namespace
 
 std::optional<Norm> norm_before(const Weight& weight, const Usage& usage) {
@@ -25,8 +53,67 @@ std::optional<Norm> norm_before(const Weight& weight, const Usage& usage) {
   return find_norm(usage, product->node->input(0), weight.depth());
 }
 
+Balancer::Balancer(const AnalysedModel& analysed) : analysed_(analysed) {
+  for (const Weight& weight : analysed.weights) {
+    if (const InputStatistics* inputs = analysed.inputs_of(weight)) fed_by_[inputs].push_back(&weight);
+  }
+}
+
+Balance Balancer::balance(const Weight& weight, const Scheme& scheme) {
+  const InputStatistics* inputs = analysed_.inputs_of(weight);
+  if (inputs == nullptr) {
+    if (!scheme.smooth) return {};
+    return scheme.is_eight_bit() ? for_eight_bits(weight) : for_blocks(weight);
+  }
+
+  Balance result;
+  if (scheme.smooth) result.factors = calibrated_factors(*inputs, scheme.is_eight_bit());
+  if (!scheme.is_blocks() || scheme.rtn) return result;
+  const float floor = energy_floor(*inputs, weight.reader(Role::kLookup) != nullptr);
+  std::vector<float> importance = inputs->energy;
+  for (std::size_t step = 0; step < importance.size(); ++step) {
+    const float factor = result.factors ? (*result.factors)[step] : 1;
+    importance[step] = (importance[step] / floor + 1) / (factor * factor);
+  }
+  result.importance = shared(std::move(importance));
+  if (scheme.gptq) result.hessian = {inputs->hessian, shrinkage(*inputs), floor};
+  return result;
+}
+
+DepthVector Balancer::calibrated_factors(const InputStatistics& inputs, bool is_eight_bit) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = by_inputs_.find({&inputs, is_eight_bit}); known != by_inputs_.end()) return known->second;
+  lock.unlock();
+
+  const std::vector<const Weight*>& weights = fed_by_.at(&inputs);
+  std::vector<float> own(inputs.energy.size());
+  for (const Weight* weight : weights) {
+    const std::vector<float> profile = weight_profile(*weight);
+    for (std::size_t step = 0; step < own.size(); ++step)
+      own[step] += profile[step] / static_cast<float>(weights.size());
+  }
+  std::vector<float> factors = inputs.reach;
+  if (!is_eight_bit) {
+    const float floor = energy_floor(inputs, has_table(weights));
+    std::ranges::transform(inputs.energy, factors.begin(), [&](float energy) { return std::sqrt(energy / floor + 1); });
+  }
+  factors = relative_to_median(std::move(factors));
+  for (std::size_t step = 0; step < factors.size(); ++step) {
+    const float size = std::clamp(own[step], 0.25F, 4.0F);
+    factors[step] = is_eight_bit ? std::pow(std::clamp(factors[step], knob("K_LO8", 0.25F),
+                                                       has_table(weights) ? knob("K_TAB8", 16) : knob("K_HI8", 256)),
+                                            knob("K_A8", 0.5F)) /
+                                       std::pow(size, knob("K_R8", 0.5F))
+                                 : std::pow(std::clamp(factors[step], 0.125F, 256.0F), knob("K_A4", 0.25F)) /
+                                       std::pow(size, knob("K_R4", 0.75F));
+  }
+
+  lock.lock();
+  return by_inputs_.try_emplace({&inputs, is_eight_bit}, shared(std::move(factors))).first->second;
+}
+
 Balance Balancer::for_eight_bits(const Weight& weight) {
-  const std::optional<Norm> norm = norm_before(weight, usage_);
+  const std::optional<Norm> norm = norm_before(weight, analysed_.usage);
   if (!norm) return {};
   const std::scoped_lock lock(mutex_);
   Balance& balance = by_norm_[{norm->gain, norm->bias}];
@@ -47,9 +134,9 @@ Balance Balancer::for_blocks(const Weight& weight) {
 
   std::vector<float> factors = weight_profile(weight);
   std::vector<float> importance(factors.size(), 1);
-  if (const std::optional<Norm> norm = norm_before(weight, usage_)) importance = activation_profile(*norm);
+  if (const std::optional<Norm> norm = norm_before(weight, analysed_.usage)) importance = activation_profile(*norm);
   // An output head's error reaches the result undamped, so it follows the activations more closely.
-  const bool is_head = weight.reader(Role::kLookup) != nullptr || usage_.is_output(product->node->output());
+  const bool is_head = weight.reader(Role::kLookup) != nullptr || analysed_.usage.is_output(product->node->output());
   for (std::size_t step = 0; step < factors.size(); ++step) {
     const float own = std::clamp(factors[step], 0.25F, 4.0F);
     const float activation = std::clamp(importance[step], 1.0F, 16.0F);

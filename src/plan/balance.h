@@ -1,5 +1,5 @@
 // x W = (x / s) (s W) for any factor s[k] on the axis that the product sums over. The factors move the rounding error
-// to where it costs least, and need no data: a norm's gain and bias say which activations will be large.
+// to where it costs least. A calibration says which activations will be large; without one, a norm's gain and bias do.
 #pragma once
 
 #include <map>
@@ -7,16 +7,19 @@
 #include <optional>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "analyse/activations.h"
 #include "analyse/weights.h"
 #include "encode/encoders.h"
+#include "plan/plan.h"
 
 namespace onnxq {
 
 struct Balance {
   DepthVector factors;     // Null if there is nothing to balance.
   DepthVector importance;  // For the search of block scales.
+  Hessian hessian;         // For error feedback.
 };
 
 // The norm that feeds the products of `weight`.
@@ -25,19 +28,27 @@ std::optional<Norm> norm_before(const Weight& weight, const Usage& usage);
 // Gives each weight's balance once for all variants, so that they can share encoders. Safe to call concurrently.
 class Balancer {
  public:
-  explicit Balancer(const Usage& usage) : usage_(usage) {}
+  explicit Balancer(const AnalysedModel& analysed);
 
+  // May read the weight, or a sample of it.
+  Balance balance(const Weight& weight, const Scheme& scheme);
+
+ private:
   // Flattens the activations, whose channels all share one scale. Weights behind one norm get the same factors.
   Balance for_eight_bits(const Weight& weight);
   // Evens out the steps of the weight, which share a scale within a block, and favours those that meet large
-  // activations. Reads the weight, or a sample of it.
+  // activations.
   Balance for_blocks(const Weight& weight);
+  // The same two from statistics. Weights with the same inputs get the same factors, which their producer can then
+  // apply.
+  DepthVector calibrated_factors(const InputStatistics& inputs, bool is_eight_bit);
 
- private:
-  const Usage& usage_;
+  const AnalysedModel& analysed_;
+  std::unordered_map<const InputStatistics*, std::vector<const Weight*>> fed_by_;
   std::mutex mutex_;
   std::map<std::pair<TensorPtr, TensorPtr>, Balance> by_norm_;
   std::unordered_map<ValueId, Balance> by_weight_;
+  std::map<std::pair<const InputStatistics*, bool>, DepthVector> by_inputs_;
 };
 
 }  // namespace onnxq

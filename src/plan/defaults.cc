@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "plan/balance.h"
+#include "plan/static_ranges.h"
 #include "plan/target.h"
 
 namespace onnxq {
@@ -59,6 +60,10 @@ Decision Defaults::decide(const Weight& weight) const {
   }
   if (settings_.mode == Mode::kFp16) return unquantized({});
   if (std::string reason = reason_to_keep(weight); !reason.empty()) return unquantized(std::move(reason));
+  if (settings_.static_form && settings_.static_form->stands_alone && !can_be_static(weight) &&
+      !weight.is_only_looked_up()) {
+    return unquantized("it cannot have fixed ranges");
+  }
   return constrain(weight, settings_.is_eight_bit() || !suits_blocks(weight) ? eight_bits(weight) : low_bits(weight));
 }
 
@@ -70,6 +75,15 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
     return unquantized(formatted("the model has opset {}, and onnxq needs 7 or later", opset));
 
   const TargetTraits& target = traits(settings_.target);
+  if (wanted.is_static && can_be_static(weight)) {
+    return {{.storage = wanted.storage,
+             .per_tensor = wanted.per_tensor || opset < kOpsetWithChannelScales,
+             .reduce_range = wanted.reduce_range,
+             .is_static = true},
+            {}};
+  }
+  wanted.is_static = false;
+  if (wanted.gptq) wanted.gptq = !wanted.rtn && can_feed_back(weight);
   if (wanted.is_eight_bit() && opset < kOpsetWithDynamicQuantization) wanted.weight_only = true;
   if ((wanted.is_blocks() || wanted.is_bnb4()) && !target.block_operators) wanted.weight_only = true;
   if (wanted.storage == kQ2 && !target.two_bit_matmul) wanted.weight_only = true;
@@ -84,6 +98,22 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
     wanted.smooth = false;
   }
   return {wanted, {}};
+}
+
+bool Defaults::can_be_static(const Weight& weight) const {
+  if (!settings_.static_form || weight.readers.empty()) return false;
+  return std::ranges::all_of(weight.readers, [&](const Reader& reader) {
+    if (reader.node == nullptr || reader.input != 1) return false;
+    const auto member = as_weighted_node(analysed_.usage, *reader.node, settings_.static_form->stands_alone);
+    return member && may_be_static(*member, analysed_.model, analysed_.statistics, settings_);
+  });
+}
+
+bool Defaults::can_feed_back(const Weight& weight) const {
+  const InputStatistics* inputs = analysed_.inputs_of(weight);
+  return inputs != nullptr && inputs->hessian &&
+         (weight.tensor->type == ElementType::kHalf ||
+          suits_half(probe_.facts(*weight.tensor).extremes.largest_finite));
 }
 
 bool Defaults::is_minor(const Weight& weight) const {
@@ -102,6 +132,7 @@ std::string Defaults::reason_to_keep(const Weight& weight) const {
     }
     if (settings_.blocks(reader.node->op_type))
       return formatted("{} is in the block list", printable(reader.node->op_type));
+    if (!settings_.nodes.allows(reader.node->op_type, reader.node->name)) return "its reader was not chosen";
     if (reader.role == Role::kExact) {
       return formatted("it reaches an operator that may need exact values, by way of {}", quote(reader.node->op_type));
     }
@@ -121,8 +152,10 @@ Scheme Defaults::eight_bits(const Weight& weight) const {
   Scheme scheme{.storage = settings_.weight_type == WeightType::kQInt8 ? kInt8 : kUint8,
                 .per_tensor = !settings_.per_channel,
                 .reduce_range = settings_.reduce_range};
-  if (const Reader* product = weight.reader(Role::kProduct)) {
-    scheme.smooth = norm_before(weight, analysed_.usage).has_value();
+  if (can_be_static(weight)) {
+    scheme.is_static = true;
+  } else if (const Reader* product = weight.reader(Role::kProduct)) {
+    scheme.smooth = analysed_.inputs_of(weight) != nullptr || norm_before(weight, analysed_.usage).has_value();
     scheme.row_scales = follows_nonlinearity(analysed_.usage, product->node->input(0));
   } else if (const Reader* conv = weight.reader(Role::kConv);
              conv != nullptr && weight.channel_count() / kLeastIntegerFilters >= conv->node->int_or("group", 1)) {
@@ -156,7 +189,8 @@ Scheme Defaults::low_bits(const Weight& weight) const {
           .smooth = smooth,
           .block_size = settings_.block_size,
           .symmetric = settings_.is_symmetric,
-          .rtn = rtn};
+          .rtn = rtn,
+          .gptq = true};
 }
 
 }  // namespace onnxq

@@ -18,6 +18,8 @@ class Defaults {
   Decision unquantized(std::string reason) const;
   Scheme eight_bits(const Weight& weight) const;
   Scheme low_bits(const Weight& weight) const;
+  bool can_be_static(const Weight& weight) const;
+  bool can_feed_back(const Weight& weight) const;
   bool is_minor(const Weight& weight) const;
   bool suits_blocks(const Weight& weight) const;
 

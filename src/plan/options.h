@@ -15,6 +15,7 @@ namespace onnxq {
 // Each in the order of its enum.
 inline constexpr std::array<std::string_view, 2> kWeightTypeNames = {"QInt8", "QUInt8"};
 inline constexpr std::array<std::string_view, 2> kMethodNames = {"search", "rtn"};
+inline constexpr std::array<std::string_view, 3> kRangesNames = {"mse", "percentile", "minmax"};
 std::vector<std::string_view> mode_names();
 std::vector<std::string_view> target_names();
 

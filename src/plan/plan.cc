@@ -48,6 +48,7 @@ class Planner {
       if (wanted && wanted->storage == Scheme::Storage::kFloat) plan_.pinned.insert(tensor.bytes.get());
     });
     warn_of_other_model();
+    warn_of_unobserved_products();
     return std::move(plan_);
   }
 
@@ -95,6 +96,20 @@ class Planner {
                   unreplayed_.size(), unplanned_));
   }
 
+  void warn_of_unobserved_products() {
+    if (!settings_.calibrated || settings_.mode == Mode::kFp16 ||
+        (settings_.static_form && settings_.static_form->stands_alone))
+      return;
+    const auto unobserved = std::ranges::count_if(analysed_.weights, [&](const Weight& weight) {
+      return weight.reader(Role::kProduct) != nullptr && analysed_.inputs_of(weight) == nullptr;
+    });
+    if (unobserved == 0) return;
+    plan_.warnings.push_back(
+        formatted("the calibration saw no input for {} of the weights, which are quantized without it: they are in a "
+                  "loop, or in a branch that did not run",
+                  unobserved));
+  }
+
   const AnalysedModel& analysed_;
   const Settings& settings_;
   Defaults defaults_;
@@ -105,6 +120,13 @@ class Planner {
 };
 
 }  // namespace
+
+const InputStatistics* AnalysedModel::inputs_of(const Weight& weight) const {
+  const InputStatistics* inputs = statistics.input_of(model.values.name(weight.value));
+  const bool fits = inputs != nullptr && weight.reader(Role::kProduct) != nullptr &&
+                    std::ssize(inputs->energy) == weight.depth() && std::ranges::max(inputs->energy) > 0;
+  return fits ? inputs : nullptr;
+}
 
 Plan make_plan(const AnalysedModel& analysed, const Settings& settings, Probe& probe) {
   return Planner(analysed, settings, probe).make();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analyse/probe.h"
+#include "analyse/statistics.h"
 #include "analyse/weights.h"
 #include "plan/scheme.h"
 #include "plan/settings.h"
@@ -14,15 +15,22 @@ namespace onnxq {
 
 // A model with what analysis has found in it. It must not move or change while plans refer to it.
 struct AnalysedModel {
-  explicit AnalysedModel(Model normalised)
-      : model(std::move(normalised)), usage(model), weights(find_weights(model, usage)) {}
+  explicit AnalysedModel(Model normalised, Statistics observed = {})
+      : model(std::move(normalised)),
+        usage(model),
+        weights(find_weights(model, usage)),
+        statistics(std::move(observed)) {}
   ~AnalysedModel() = default;
   AnalysedModel(const AnalysedModel&) = delete;
   AnalysedModel& operator=(const AnalysedModel&) = delete;
 
+  // What the weight's products were seen to multiply it by; null if that is unknown, or all zeros.
+  const InputStatistics* inputs_of(const Weight& weight) const;
+
   const Model model;
   const Usage usage;
   const std::vector<Weight> weights;
+  const Statistics statistics;  // Empty without calibration.
 };
 
 struct Decision {

@@ -12,17 +12,19 @@ struct Scheme {
 
   Storage storage = Storage::kFloat;
   bool weight_only = false;  // Readers get floats, unpacked at load, and not a quantized operator.
-  bool smooth = false;       // Channels are rescaled by the gain of the norm that feeds them.
+  bool smooth = false;       // The weight of a product is balanced: see plan/balance.h.
 
   // For 8 bits.
   bool per_tensor = false;
   bool reduce_range = false;
   bool row_scales = false;  // Each row of the activations gets a scale of its own.
+  bool is_static = false;   // The activations have fixed ranges.
 
   // For blocks.
   int block_size = 32;
   bool symmetric = false;
   bool rtn = false;
+  bool gptq = false;  // Later steps of a channel make up for the rounding of earlier ones.
 
   bool is_eight_bit() const { return storage == Storage::kInt8 || storage == Storage::kUint8; }
   bool is_blocks() const { return storage == Storage::kQ4 || storage == Storage::kQ2; }

@@ -16,7 +16,8 @@ struct PlannedWeight {
   std::string scheme;
 };
 
-// The nodes that compat's 8-bit modes may rewrite. Only quantize_dynamic() narrows it, so recipes do not record it.
+// The nodes that the 8-bit modes may rewrite. Only the stand-ins for onnxruntime's functions narrow it, so recipes do
+// not record it.
 struct NodeChoice {
   std::set<std::string> op_types;  // Empty means all.
   std::set<std::string> names;     // Likewise.
@@ -29,6 +30,15 @@ struct NodeChoice {
   }
 };
 
+// Static 8-bit quantization. Only quantize_static() sets more than `ranges`, so recipes record no more.
+struct StaticForm {
+  Ranges ranges = Ranges::kMse;
+  double percentile = 99.999;
+  bool signed_activations = false;
+  bool symmetric_activations = false;
+  bool stands_alone = false;  // Products are static too, and what cannot be static stays in float.
+};
+
 // What one variant of one model is made with, once flags, config, recipe and defaults have been weighed. Values are in
 // range: `block_size` is a power of two from 16 to 256.
 struct Settings {
@@ -36,6 +46,8 @@ struct Settings {
   bool compat = false;
   Target target = Target::kDefault;
   Method method = Method::kSearch;
+  bool calibrated = false;
+  std::optional<StaticForm> static_form;
   bool per_channel = true;
   bool reduce_range = false;
   WeightType weight_type = WeightType::kQInt8;

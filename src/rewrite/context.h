@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -16,6 +17,8 @@ struct RewriteContext {
   const Settings& settings;
   Encoders& encoders;
   Probe& probe;
+  // From Statistics::magnitudes(). Values that rewrites have made lie past its end.
+  std::span<const float> observed;
 
   // Tensors that the user wants stored exactly as they are.
   std::unordered_set<const Bytes*> pinned;

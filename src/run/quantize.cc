@@ -60,6 +60,7 @@ class Run {
     report_.dry_run = options_.dry_run;
     resolver_.match_models(paths_.models, report_.warnings);
     check_destinations();
+    if (!options_.calibration.empty()) files_read_.push_back(calibration_.emplace(options_.calibration).file().path());
     if (!options_.dry_run) lock_folders();
     const QuantizeConfig earlier = read_earlier_config();
 
@@ -135,8 +136,8 @@ class Run {
 
     ModelReport& report = report_.models.emplace_back(ModelReport{input.path, loaded.total_bytes(), {}});
     OutputFolder* folder = folders_ ? &(*folders_)[kModelsFolder] : nullptr;
-    std::vector<BuiltVariant> variants =
-        build_variants(std::move(loaded), requests, resolver_.max_file_size(), folder, workers_);
+    std::vector<BuiltVariant> variants = build_variants(std::move(loaded), calibration_ ? &*calibration_ : nullptr,
+                                                        requests, resolver_.max_file_size(), folder, workers_);
     if (folder != nullptr) folder->close_staged();
 
     for (std::size_t index = 0; index < variants.size(); ++index) {
@@ -189,6 +190,7 @@ class Run {
   RunPaths paths_;
   std::string current_model_;
   Workers workers_;
+  std::optional<Calibration> calibration_;
   std::optional<OutputFolders> folders_;  // Empty in a dry run.
   std::vector<WrittenModel> written_;
   std::vector<fs::path> files_read_;

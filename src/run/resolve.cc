@@ -60,9 +60,17 @@ void check_options(const QuantizeOptions& options) {
     fail_usage(formatted("quant_type must be 0 (FP4) or 1 (NF4), not {}", type));
   }
   if (options.max_file_size == 0) fail_usage("max_file_size must be more than 0");
+  if (options.compat && !options.calibration.empty()) {
+    fail_usage("--calibration cannot be combined with --compat, which rounds as the Transformers.js script does");
+  }
+  if (options.static_ranges && options.calibration.empty()) {
+    fail_usage("--static needs the ranges of the activations",
+               "run `onnxq calibrate`, and name its file with --calibration");
+  }
   for (const Override& override : options.overrides) parse_scheme(override.scheme);
-  if (!options.recipe.empty() && (flags != ModeOptions() || !options.config.empty() || options.compat ||
-                                  options.target != Target::kDefault || options.method != Method::kSearch)) {
+  if (!options.recipe.empty() &&
+      (flags != ModeOptions() || !options.config.empty() || options.compat || options.target != Target::kDefault ||
+       options.method != Method::kSearch || options.static_ranges)) {
     fail_usage(
         "a recipe holds all of its settings, so it cannot be combined with a config or with options that set them",
         "edit the recipe, or change single weights with --keep and --set");
@@ -102,6 +110,8 @@ Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<c
   Settings settings = {.mode = mode, .compat = options.compat, .target = options.target};
   settings.method = options.compat ? Method::kRtn : options.method;
   settings.is_symmetric = settings.method == Method::kRtn;
+  settings.calibrated = !options.calibration.empty();
+  if (options.static_ranges && settings.is_eight_bit()) settings.static_form = StaticForm{*options.static_ranges};
   // Level 4 gives garbage where a CPU runtime moves a float16 node to float32, and these modes are meant for GPUs.
   if (settings.computes_in_half()) settings.accuracy_level.reset();
   if (traits(mode).block_size != 0) settings.block_size = traits(mode).block_size;
@@ -129,6 +139,10 @@ Resolver::Resolver(const QuantizeOptions& options) : options_(&options) {
   if (!options.config.empty()) config_ = read_config(options.config);
   if (!options.recipe.empty()) recipe_ = read_recipe(options.recipe);
   modes_ = choose_modes(options, config_);
+  if (options.static_ranges &&
+      std::ranges::none_of(modes_, [](Mode mode) { return Settings{.mode = mode}.is_eight_bit(); })) {
+    fail_usage("--static acts on the modes q8, int8 and uint8, and this run writes none of them");
+  }
 }
 
 std::uint64_t Resolver::max_file_size() const {
@@ -176,6 +190,12 @@ Settings Resolver::settings(const std::string& model, Mode mode, std::span<const
   Settings settings;
   if (recipe_) {
     settings = *std::ranges::find(recipe_for(model).variants, mode, &Settings::mode);
+    if (settings.calibrated == options_->calibration.empty()) {
+      fail_usage(formatted("{}: the plan for {} in mode {} was made {} a calibration", printable_path(options_->recipe),
+                           quote(model), mode_name(mode), settings.calibrated ? "with" : "without"),
+                 settings.calibrated ? "name that file with --calibration"
+                                     : "leave out --calibration, or make a new recipe with it");
+    }
   } else {
     settings = default_settings(*options_, mode, op_types);
     apply_options(flags_of(*options_).over(config_.options_for(mode, model)).used_by(mode), settings);

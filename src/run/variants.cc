@@ -10,40 +10,30 @@
 #include "kernels/simd.h"
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
-#include "passes/lift_weights.h"
-#include "passes/merge_duplicates.h"
+#include "passes/normalise.h"
 #include "plan/balance.h"
 #include "plan/plan.h"
 #include "rewrite/block_guards.h"
 #include "rewrite/compat/rewrite.h"
 #include "rewrite/half/convert.h"
+#include "rewrite/static/rewrite.h"
 #include "rewrite/weights/rewrite.h"
 #include "run/findings.h"
 
 namespace onnxq {
 namespace {
 
-// Makes the weights visible. Compat must see the graph as the old script did.
-Model normalise(Model model, bool compat, Workers& workers) {
-  unlist_initializers(model);
-  if (!compat) {
-    inline_functions(model, Inline::kAroundWeights);
-    lift_weights(model);
-    merge_duplicates(model, workers);
-  }
-  model.values.share();
-  return model;
-}
-
 // The variants of one model that start from the same graph.
 class Pipeline {
  public:
-  Pipeline(Model model, std::span<const VariantRequest> requests, std::uint64_t max_file_size, Workers& workers)
+  Pipeline(Model model, const Statistics& statistics, std::span<const VariantRequest> requests,
+           std::uint64_t max_file_size, Workers& workers)
       : requests_(requests),
         max_file_size_(max_file_size),
         workers_(workers),
-        analysed_(normalise(std::move(model), requests.front().settings.compat, workers)),
-        balancer_(analysed_.usage),
+        analysed_(normalise(std::move(model), requests.front().settings.compat, workers), statistics),
+        observed_(statistics.magnitudes(analysed_.model.values)),
+        balancer_(analysed_),
         built_(requests.size()) {}
 
   std::vector<BuiltVariant> run(OutputFolder* folder) && {
@@ -74,13 +64,11 @@ class Pipeline {
     workers_.for_each(plans.size(), [&](std::size_t index, unsigned) {
       plans[index] = make_plan(analysed_, requests_[index].settings, probe_);
     });
-    // Balancing blocks reads the weights, so it is spread over the workers here and not left to the first rewrite.
+    // Balancing may read the weights, so it is spread over the workers here and not left to the first rewrite.
     workers_.for_each(analysed_.weights.size(), [&](std::size_t weight, unsigned) {
-      const auto balances = [&](const Plan& plan) {
-        return !plan.decisions.empty() && !plan.decisions[weight].scheme.is_eight_bit() &&
-               plan.decisions[weight].scheme.smooth;
-      };
-      if (std::ranges::any_of(plans, balances)) balancer_.for_blocks(analysed_.weights[weight]);
+      for (const Plan& plan : plans) {
+        if (!plan.decisions.empty()) balancer_.balance(analysed_.weights[weight], plan.decisions[weight].scheme);
+      }
     });
     return plans;
   }
@@ -88,6 +76,7 @@ class Pipeline {
   Model rewrite(const Plan& plan, RewriteContext& context) {
     Model model = context.settings.compat ? analysed_.model : rewrite_weights(analysed_, plan, balancer_, context);
     if (context.settings.compat && context.settings.mode != Mode::kFp16) rewrite_compat(model, context);
+    if (context.settings.static_form) rewrite_static(model, analysed_, plan, context);
     remove_dead_code(model);
     if (context.settings.computes_in_half()) {
       inline_functions(model, Inline::kAll);
@@ -103,6 +92,7 @@ class Pipeline {
     RewriteContext context{.settings = request.settings,
                            .encoders = encoders,
                            .probe = probe_,
+                           .observed = observed_,
                            .pinned = plan.pinned,
                            .warnings = plan.warnings};
     const Model model = rewrite(plan, context);
@@ -145,6 +135,7 @@ class Pipeline {
   std::uint64_t max_file_size_;
   Workers& workers_;
   AnalysedModel analysed_;
+  std::vector<float> observed_;
   Probe probe_;
   Balancer balancer_;
   std::vector<BuiltVariant> built_;
@@ -152,9 +143,12 @@ class Pipeline {
 
 }  // namespace
 
-std::vector<BuiltVariant> build_variants(LoadedModel input, std::span<const VariantRequest> requests,
-                                         std::uint64_t max_file_size, OutputFolder* folder, Workers& workers) {
+std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* calibration,
+                                         std::span<const VariantRequest> requests, std::uint64_t max_file_size,
+                                         OutputFolder* folder, Workers& workers) {
   simd_target();  // Refuses a bad ONNXQ_SIMD even if no kernel would run.
+  const Statistics statistics =
+      calibration != nullptr ? calibration->statistics(fingerprint(input, workers), input.path()) : Statistics();
   std::vector<BuiltVariant> built;
   try {
     // Only an edited recipe mixes compat with the default, so this is nearly always one round.
@@ -166,13 +160,14 @@ std::vector<BuiltVariant> build_variants(LoadedModel input, std::span<const Vari
           requests.first(static_cast<std::size_t>(std::ranges::find_if(requests, differs) - requests.begin()));
       requests = requests.subspan(alike.size());
       Model model = requests.empty() ? std::exchange(input.model, {}) : input.model;
-      std::ranges::move(Pipeline(std::move(model), alike, max_file_size, workers).run(folder),
+      std::ranges::move(Pipeline(std::move(model), statistics, alike, max_file_size, workers).run(folder),
                         std::back_inserter(built));
     }
   } catch (const Error& error) {
     rethrow_about(input.path(), error);
   }
   for (const auto& file : input.files) file->check_unchanged();
+  if (calibration != nullptr) calibration->file().check_unchanged();
   return built;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/workers.h"
 #include "emit/layout.h"
+#include "format/calibration.h"
 #include "format/onnx_reader.h"
 #include "io/output_folder.h"
 #include "onnxq/onnxq.h"
@@ -27,7 +28,9 @@ struct BuiltVariant {
 };
 
 // The pipeline for one model: stages all of its variants in `folder`, or only reports on them if that is null.
-std::vector<BuiltVariant> build_variants(LoadedModel input, std::span<const VariantRequest> requests,
-                                         std::uint64_t max_file_size, OutputFolder* folder, Workers& workers);
+// `calibration` may be null too.
+std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* calibration,
+                                         std::span<const VariantRequest> requests, std::uint64_t max_file_size,
+                                         OutputFolder* folder, Workers& workers);
 
 }  // namespace onnxq

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
+#include "analyse/statistics.h"
 #include "encode/encoder.h"
 #include "encode/stored_values.h"
 
@@ -14,6 +16,8 @@ constexpr double kLargestTypical = 64;
 constexpr double kSmallestTypical = 0x1p-12;
 // Leaves room to add a few constants together.
 constexpr float kLargestConstant = 16384;
+// Half of the largest float16, since other inputs will go somewhat further than the calibration's.
+constexpr float kLargestObserved = 32752;
 constexpr double kUnbounded = 1e60;
 constexpr std::int64_t kWeightElements = 256;
 
@@ -79,14 +83,55 @@ class Estimator {
       for (const Step& step : flow_.steps) {
         const Range result = of_result(step);
         for (const Port& output : step.outputs) {
-          if (output.value != kAbsent) ranges_[output.value] = result;
+          if (output.value != kAbsent) ranges_[output.value] = corrected(step, output.value, result);
         }
       }
     }
+    if (!context_.observed.empty()) spread_overflow_back();
     return std::move(ranges_);
   }
 
  private:
+  float observed(ValueId value) const {
+    return value < context_.observed.size() ? context_.observed[value] : kUnobserved;
+  }
+
+  // What was observed replaces the guess at whether a value is too large.
+  Range corrected(const Step& step, ValueId value, Range range) const {
+    if (context_.observed.empty() || range.is_constant) return range;
+    const auto any_input = [&](const auto& holds) {
+      return std::ranges::any_of(step.inputs,
+                                 [&](const Port& port) { return is_float(port) && holds(ranges_[port.value]); });
+    };
+    range.is_masked = range.typical > kLargestTypical && any_input([](const Range& input) {
+                        return input.is_masked || (input.is_constant && input.typical >= -kMaskLevel);
+                      });
+    if (observed(value) == kUnobserved) {
+      range.overflows = any_input([](const Range& input) { return input.overflows; }) && !applies_weight(step, ranges_);
+    } else {
+      range.overflows = observed(value) > kLargestObserved;
+      if (!range.is_masked && range.typical > kLargestTypical) {
+        range.typical = kLargestTypical;
+        range.misfits = false;
+      }
+    }
+    range.misfits |= range.overflows;
+    return range;
+  }
+
+  // To a quantized product, say, whose result had no name of its own before its bias was added.
+  void spread_overflow_back() {
+    for (const Step& step : std::views::reverse(flow_.steps)) {
+      const auto overflows = [&](const Port& port) { return ranges_[port.value].overflows; };
+      if (std::ranges::none_of(step.outputs, overflows) || applies_weight(step, ranges_)) continue;
+      for (const Port& input : step.inputs) {
+        Range& range = ranges_[input.value];
+        if (is_float(input) && !range.is_constant && observed(input.value) == kUnobserved)
+          range.overflows = range.misfits = true;
+      }
+    }
+  }
+
   Range of_constant(const Tensor& tensor) const {
     Range range{.tensor = &tensor, .is_constant = true};
     const bool is_float32 = tensor.type == ElementType::kFloat;

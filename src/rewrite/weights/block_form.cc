@@ -148,7 +148,7 @@ class BlockForm final : public Form {
     return request.context.encoders.blocks(
         weight_.tensor, {channels.rows, channels.axis, bits_, scheme_.block_size, scheme_.symmetric,
                          scheme_.rtn ? BlockSpec::Rule::kRound : BlockSpec::Rule::kSearch, scale_type_,
-                         request.balance.factors, request.balance.importance});
+                         request.balance.factors, request.balance.importance, request.balance.hessian});
   }
 
   ValueId scales(ElementType type) {

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "encode/stored_values.h"
 #include "rewrite/weights/eight_bit_form.h"
+#include "rewrite/weights/folding.h"
 #include "rewrite/weights/form.h"
 
 namespace onnxq {
@@ -20,6 +23,7 @@ struct StoredWeight {
   const Weight* weight = nullptr;
   std::unique_ptr<Form> form;
   EightBitForm* eight_bit = nullptr;  // The same object, if it is one.
+  DepthVector factors;
   ValueId inverse_factors = kAbsent;
 };
 
@@ -32,17 +36,19 @@ struct Match {
 class Rewriter {
  public:
   Rewriter(const AnalysedModel& analysed, Balancer& balancer, RewriteContext& context)
-      : original_(analysed.model), model_(analysed.model), balancer_(balancer), context_(context) {}
+      : original_(analysed.model),
+        usage_(analysed.usage),
+        model_(analysed.model),
+        balancer_(balancer),
+        context_(context) {}
 
   void store(const Weight& weight, const Scheme& scheme) {
-    if (scheme.storage == Scheme::Storage::kFloat) return;
+    if (scheme.storage == Scheme::Storage::kFloat || scheme.is_static) return;
     if (scheme.storage == Scheme::Storage::kHalf) {
       if (!context_.settings.computes_in_half() && weight.tensor->type == ElementType::kFloat) store_as_half(weight);
       return;
     }
-    Balance balance;
-    if (scheme.smooth)
-      balance = scheme.is_eight_bit() ? balancer_.for_eight_bits(weight) : balancer_.for_blocks(weight);
+    const Balance balance = balancer_.balance(weight, scheme);
     const FormRequest request{weight, scheme, balance, prologue_for(weight), shared_, context_};
 
     StoredWeight& stored = stored_.emplace_back(StoredWeight{&weight});
@@ -53,6 +59,7 @@ class Rewriter {
     } else {
       stored.form = make_block_form(request);
     }
+    stored.factors = balance.factors;
     if (balance.factors) stored.inverse_factors = inverse_of(balance.factors, weight);
     replaced_.insert(weight.value);
 
@@ -64,6 +71,7 @@ class Rewriter {
   }
 
   Model finish() && {
+    if (context_.settings.calibrated) fold_factors();
     rewrite(original_.graph, model_.graph);
     for (StoredWeight& stored : stored_) define_unpacked(stored);
     Graph& graph = model_.graph;
@@ -103,6 +111,44 @@ class Rewriter {
     return value;
   }
 
+  // The factors of a product that gets an operator and reads `use` as it is; else null.
+  DepthVector factors_at(const Use& use) const {
+    const auto match = matches_.find({use.node, 1});
+    const bool fits = use.input == 0 && match != matches_.end() && match->second.reader->role == Role::kProduct &&
+                      use.node->int_or("transA", 0) == 0;
+    return fits ? match->second.stored->factors : nullptr;
+  }
+
+  // In the order of the graph, so that invented names do not depend on addresses.
+  void fold_factors() {
+    std::unordered_set<ValueId> tried;
+    for_each_node(original_.graph, [&](const Node& node) {
+      const DepthVector factors = factors_at({&node, 0});
+      if (!factors || folded_.contains(&node) || !tried.insert(node.input(0)).second) return;
+      const auto fold = find_fold(usage_, node.input(0), std::ssize(*factors),
+                                  [&](const Use& use) { return factors_at(use) == factors; });
+      const auto is_pinned = [&](const Use& use) {
+        return context_.pinned.contains(usage_.constant(use.node->input(use.input))->bytes.get());
+      };
+      if (!fold || std::ranges::any_of(fold->constants, is_pinned)) return;
+      folded_.insert(fold->products.begin(), fold->products.end());
+      for (const Use& use : fold->constants)
+        new_inputs_[{use.node, use.input}] = divided(use.node->input(use.input), factors);
+    });
+  }
+
+  ValueId divided(ValueId constant, const DepthVector& factors) {
+    const TensorPtr& tensor = usage_.constant(constant);
+    ValueId& value = quotients_[{tensor, factors}];
+    if (value == kAbsent) {
+      std::vector<float> values = read_floats(*tensor);
+      std::ranges::transform(values, *factors, values.begin(), std::divides<>());
+      value = Builder(model_, prologue_, model_.values.name(constant))
+                  .constant("balanced", make_floats(tensor->dims, values));
+    }
+    return value;
+  }
+
   void define_unpacked(StoredWeight& stored) {
     const Weight& weight = *stored.weight;
     Builder builder = prologue_for(weight);
@@ -126,6 +172,10 @@ class Rewriter {
       const Node& source = original.nodes[index];
       if (replace(source, nodes, activations)) continue;
       Node& node = nodes.emplace_back(std::move(graph.nodes[index]));
+      for (auto edit = new_inputs_.lower_bound({&source, 0}); edit != new_inputs_.end() && edit->first.first == &source;
+           ++edit) {
+        node.inputs[edit->first.second] = edit->second;
+      }
       for (std::size_t attribute = 0; attribute < node.attributes.size(); ++attribute) {
         for (std::size_t subgraph = 0; subgraph < node.attributes[attribute].graphs.size(); ++subgraph) {
           rewrite(source.attributes[attribute].graphs[subgraph], node.attributes[attribute].graphs[subgraph]);
@@ -164,8 +214,8 @@ class Rewriter {
 
   // MatMul(x, W) or Gemm(x, W, c) -> alpha * multiply(x) + beta * c. The form has taken care of transB. The bias stays
   // in an Add of its own, since WebGPU's MatMulNBits takes none.
-  static ValueId product(Builder& builder, Activations& activations, const Node& node, StoredWeight& stored,
-                         ElementType type) {
+  ValueId product(Builder& builder, Activations& activations, const Node& node, StoredWeight& stored,
+                  ElementType type) const {
     const auto times = [&](ValueId value, ElementType value_type, std::string_view name) {
       const float factor = node.float_or(name, 1);
       if (factor == 1) return value;
@@ -173,13 +223,15 @@ class Rewriter {
           "Mul", {value, builder.cast(builder.constant(name, make_scalar(factor)), ElementType::kFloat, value_type)});
     };
     const ValueId left = node.int_or("transA", 0) != 0 ? builder.transpose(node.input(0)) : node.input(0);
-    const Form::Result result = stored.form->multiply(builder, activations, {left, type, stored.inverse_factors});
+    const Form::Result result = stored.form->multiply(
+        builder, activations, {left, type, folded_.contains(&node) ? kAbsent : stored.inverse_factors});
     const ValueId scaled = builder.cast(times(result.value, result.type, "alpha"), result.type, type);
     if (node.input(2) == kAbsent || node.float_or("beta", 1) == 0) return scaled;
     return builder.op("Add", {scaled, times(node.input(2), type, "beta")});
   }
 
   const Model& original_;
+  const Usage& usage_;
   Model model_;
   Balancer& balancer_;
   RewriteContext& context_;
@@ -189,6 +241,10 @@ class Rewriter {
   std::map<std::pair<const Node*, std::size_t>, Match> matches_;
   std::unordered_map<DepthVector, ValueId> inverses_;
   std::unordered_set<ValueId> replaced_;
+  // Products whose inputs arrive balanced, and the gains and biases that see to it.
+  std::unordered_set<const Node*> folded_;
+  std::map<std::pair<const Node*, std::size_t>, ValueId> new_inputs_;
+  std::map<std::pair<TensorPtr, DepthVector>, ValueId> quotients_;
 };
 
 }  // namespace

@@ -1,0 +1,31 @@
+#include "analyse/statistics.h"
+
+#include <algorithm>
+
+namespace onnxq {
+
+const InputStatistics* Statistics::input_of(const std::string& weight) const {
+  const auto found = inputs.find(weight);
+  return found == inputs.end() ? nullptr : found->second.get();
+}
+
+const ValueRange* Statistics::range_of(const std::string& value) const {
+  const auto found = ranges.find(value);
+  return found == ranges.end() ? nullptr : &found->second;
+}
+
+const Tensor* Statistics::histogram_of(const std::string& value) const {
+  const auto found = histograms.find(value);
+  return found == histograms.end() ? nullptr : found->second.get();
+}
+
+std::vector<float> Statistics::magnitudes(const Values& values) const {
+  if (ranges.empty()) return {};
+  std::vector<float> result(values.size(), kUnobserved);
+  for (ValueId value = 0; value < result.size(); ++value) {
+    if (const ValueRange* range = range_of(values.name(value))) result[value] = std::max(-range->low, range->high);
+  }
+  return result;
+}
+
+}  // namespace onnxq
