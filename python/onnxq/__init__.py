@@ -1,9 +1,14 @@
-"""Quantizes ONNX models for ONNX Runtime and Transformers.js."""
+"""Quantizes ONNX models for ONNX Runtime and Transformers.js.
+
+The optional dependencies of ``calibrate``, ``tune`` and ``verify`` load with their first call.
+"""
 
 from . import _core
+from ._calibrate import calibrate
 from ._native import inspect, quantize
-from ._verify import verify  # Its optional dependencies load with the first call.
+from ._tune import tune
+from ._verify import verify
 from .errors import Error
 
 __version__ = _core.version()
-__all__ = ["Error", "inspect", "quantize", "verify"]
+__all__ = ["Error", "calibrate", "inspect", "quantize", "tune", "verify"]

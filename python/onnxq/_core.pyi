@@ -25,6 +25,28 @@ def quantize_dynamic(
     in_subgraphs: bool,
     external_data: bool,
 ) -> list[str]:
-    """Writes one model as ``--compat`` does in q8, and returns the warnings. See src/run/quantize_dynamic.h."""
+    """Writes one model as ``--compat`` does in q8, and returns the warnings. See src/run/single_model.h."""
+
+def quantize_static(
+    input: str | PathLike[str],
+    output: str | PathLike[str],
+    calibration: str | PathLike[str],
+    *,
+    per_channel: bool,
+    reduce_range: bool,
+    is_signed: bool,
+    op_types: set[str],
+    names: set[str],
+    excluded_names: set[str],
+    ranges: str,
+    percentile: float,
+    signed_activations: bool,
+    symmetric_activations: bool,
+    external_data: bool,
+) -> list[str]:
+    """Writes one model with fixed ranges for its convolutions and products, and returns the warnings."""
+
+def instrument(input: str | PathLike[str], output: str | PathLike[str], *, only_static: bool) -> str:
+    """Writes the model that ``calibrate`` runs, and returns JSON that says what its new outputs show."""
 
 def version() -> str: ...

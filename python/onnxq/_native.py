@@ -30,6 +30,8 @@ def quantize(
     is_symmetric: bool | None = None,
     accuracy_level: int | None = None,
     quant_type: int | None = None,
+    calibration: StrPath | None = None,
+    static: Literal["mse", "percentile", "minmax"] | None = None,
     op_block_list: str | Iterable[str] = (),
     set: Mapping[str, str] | None = None,
     keep: str | Iterable[str] = (),
@@ -49,7 +51,13 @@ def quantize(
     Raises ``onnxq.Error`` for bad input. After an error or Ctrl-C, no partial output is left.
     """
     flags = [_flag("input_folder", os.fspath(input), keyword="input")]
-    paths = {"output": output, "config": config, "recipe": recipe, "save_recipe": save_recipe}
+    paths = {
+        "output": output,
+        "config": config,
+        "calibration": calibration,
+        "recipe": recipe,
+        "save_recipe": save_recipe,
+    }
     flags += [_flag(name, os.fspath(path)) for name, path in paths.items() if path is not None]
     values = {
         "target": target,
@@ -61,6 +69,7 @@ def quantize(
         "is_symmetric": is_symmetric,
         "accuracy_level": accuracy_level,
         "quant_type": quant_type,
+        "static": static,
         "threads": threads,
         "memory": memory,
         "max_file_size": max_file_size,

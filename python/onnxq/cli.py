@@ -1,8 +1,9 @@
-"""The ``onnxq`` command. ``verify`` and ``convert`` are written in Python; the native command line does the rest."""
+"""The ``onnxq`` command. The verbs that run or download models are written in Python; the native code does the rest."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib
 import resource
 import signal
 import sys
@@ -11,18 +12,13 @@ from typing import NoReturn
 from . import _core
 
 _INTERRUPTED = 130
+_PYTHON_VERBS = ("verify", "convert", "calibrate", "tune")
 
 
 def main(argv: list[str]) -> int:
     """Runs the command on the arguments after the program's name, and returns its exit status."""
-    if argv[:1] == ["verify"]:
-        from ._verify.command import main as verify
-
-        return verify(argv[1:])
-    if argv[:1] == ["convert"]:
-        from ._convert.command import main as convert
-
-        return convert(argv[1:])
+    if argv and argv[0] in _PYTHON_VERBS:
+        return int(importlib.import_module(f"._{argv[0]}.command", __package__).main(argv[1:]))
     return _core.main(argv)
 
 

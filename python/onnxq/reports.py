@@ -1,4 +1,4 @@
-"""The types of the dicts that ``quantize`` and ``inspect`` return. Sizes are in bytes and include data files."""
+"""The types of the dicts that the package's functions return. Sizes are in bytes and include data files."""
 
 from typing import TypedDict
 
@@ -85,3 +85,48 @@ class InspectReport(TypedDict):
     bytes_by_type: list[TensorGroup]
     bytes_by_reader: list[TensorGroup]
     largest_tensors: list[TensorInfo]
+
+
+class CalibratedModel(TypedDict):
+    input: str
+    data: str  # what it was run on
+    weights: int  # those whose inputs were seen
+    values: int  # those whose ranges were seen
+    passes: int
+
+
+class CalibrationReport(TypedDict):
+    path: str
+    bytes: int
+    models: list[CalibratedModel]
+    warnings: list[str]
+    seconds: float
+
+
+class TunedPoint(TypedDict):
+    bytes: int
+    error: float
+
+
+class TunedWeight(TypedDict):
+    model: str
+    name: str
+    elements: int
+    scheme: str
+    sensitivity: float  # the error that it alone causes in the default q4
+
+
+class TuneReport(TypedDict):
+    paths: list[str]
+    recipe: str
+    calibration: str
+    metric: str  # "kl" or "1-cosine"
+    bytes: int
+    error: float  # on the held-out samples
+    uniform: TunedPoint  # the calibrated q4 without tuning
+    measured: list[TunedPoint]
+    predicted: list[TunedPoint]
+    weights: list[TunedWeight]
+    data: str
+    warnings: list[str]
+    seconds: float

@@ -72,8 +72,7 @@ def build_report(
 ) -> Report:
     """``verify`` with a typed result; ``progress`` hears what is about to run."""
     check_options(max_kl, min_cosine, samples, threads)
-    for package in ("numpy", "onnx", "onnxruntime"):
-        require(package)
+    require_runtime()
     from . import page
     from .discover import find_models
     from .evaluate import Evaluation
@@ -89,7 +88,7 @@ def build_report(
     report.notes += notes
     judge(report, Gates(max_kl, min_cosine))
     if html is not None:
-        page.write(report, html)
+        page.write(page.render(report), html)
     return report
 
 
@@ -104,7 +103,14 @@ def check_options(max_kl: float | None, min_cosine: float | None, samples: int, 
         raise Error(f"the number of threads is {threads}", "give 1 or more, or 0 for all cores")
 
 
+def require_runtime() -> None:
+    for package in ("numpy", "onnx", "onnxruntime"):
+        require(package)
+
+
 def require(module: str) -> None:
     """Raises the error that says how to install an optional dependency, if it is missing."""
     if importlib.util.find_spec(module) is None:
-        raise Error(f"verify needs the Python module {module}", 'install onnxq with its extra: pip install ".[verify]"')
+        raise Error(
+            f"running a model needs the Python module {module}", 'install onnxq with its extra: pip install ".[verify]"'
+        )

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import html
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from .judge import LIMITS
 from .report import Model, Variant
@@ -24,6 +26,58 @@ def _error(name: str, value: float) -> float:
     return max(error, 1e-9)
 
 
+@dataclass(frozen=True)
+class Mark:
+    label: str
+    style: str
+    size: int
+    error: float
+
+
+class Plane:
+    """Sizes from zero to ``widest`` across, and the powers of ten that span the positive ``errors`` upwards."""
+
+    def __init__(self, widest: float, errors: Sequence[float]) -> None:
+        self._widest = widest
+        self._low, self._high = math.floor(math.log10(min(errors)) - 0.1), math.ceil(math.log10(max(errors)) + 0.1)
+
+    def x(self, size: float) -> float:
+        return _LEFT + size / self._widest * (_WIDTH - _LEFT - _RIGHT)
+
+    def y(self, error: float) -> float:
+        return _TOP + (self._high - math.log10(error)) / (self._high - self._low) * (_HEIGHT - _TOP - _BOTTOM)
+
+    def chart(self, title: str, shapes: Sequence[str], marks: Sequence[Mark]) -> str:
+        return _svg(_HEIGHT, "size against error", [*self._axes(title), *shapes, *self._marks(marks)])
+
+    def _axes(self, title: str) -> Iterator[str]:
+        base, right = _HEIGHT - _BOTTOM, _WIDTH - _RIGHT
+        for power in range(self._low, self._high + 1, math.ceil((self._high - self._low) / 8)):
+            level = self.y(10.0**power)
+            yield f'<path class="grid" d="M{_LEFT} {level:.1f}H{right}"/>'
+            yield _text(_LEFT - 6, level + 4, f"{10.0**power:g}", "end")
+        for quarter in range(5):
+            size = self._widest * quarter / 4
+            yield f'<path class="grid" d="M{self.x(size):.1f} {_TOP}V{base}"/>'
+            yield _text(self.x(size), base + 16, size_text(size), "end" if quarter == 4 else "middle")
+        yield _text((_LEFT + right) / 2, _HEIGHT - 4, "size", "middle")
+        yield f'<g transform="rotate(-90)">{_text(-(_TOP + base) / 2, 11, title, "middle")}</g>'
+
+    def _marks(self, marks: Sequence[Mark]) -> Iterator[str]:
+        labels: list[tuple[float, float]] = []
+        for mark in sorted(marks, key=lambda mark: -mark.error):
+            across, down = self.x(mark.size), self.y(mark.error)
+            level = max([down + 4, *(taken + _LINE for beside, taken in labels if abs(beside - across) < 60)])
+            labels.append((across, level))
+            side = -1 if across > _WIDTH * 0.8 else 1
+            yield (
+                f'<path class="lead" d="M{across:.1f} {down:.1f}L{across + 12 * side:.1f} {level - 4:.1f}"/>'
+                f'<circle class="{mark.style}" cx="{across:.1f}" cy="{down:.1f}" r="5">'
+                f"<title>{escape(mark.label)}: {size_text(mark.size)}, {mark.error:.3g}</title></circle>"
+                + _text(across + 14 * side, level, mark.label, "start" if side > 0 else "end", "label")
+            )
+
+
 def size_against_error(model: Model) -> str:
     titles = {
         "kl": "KL divergence",
@@ -37,45 +91,11 @@ def size_against_error(model: Model) -> str:
         return "<p>No variant ran.</p>"
     points = [(one, _error(name, one.metrics[name])) for one in model.variants if name in one.metrics]
     good = _error(name, LIMITS[name][0])
-    low = math.floor(math.log10(min(good, *(error for _, error in points))) - 0.1)
-    high = math.ceil(math.log10(max(good, *(error for _, error in points))) + 0.1)
-    widest = max(model.reference.size, *(one.size for one, _ in points))
-
-    def x(size: float) -> float:
-        return _LEFT + size / widest * (_WIDTH - _LEFT - _RIGHT)
-
-    def y(error: float) -> float:
-        return _TOP + (high - math.log10(error)) / (high - low) * (_HEIGHT - _TOP - _BOTTOM)
-
-    base, right = _HEIGHT - _BOTTOM, _WIDTH - _RIGHT
-    parts = [
-        f'<rect class="zone" x="{_LEFT}" y="{y(good):.1f}" width="{right - _LEFT}" height="{base - y(good):.1f}"/>'
-    ]
-    for power in range(low, high + 1, math.ceil((high - low) / 8)):
-        level = y(10.0**power)
-        parts.append(f'<path class="grid" d="M{_LEFT} {level:.1f}H{right}"/>')
-        parts.append(_text(_LEFT - 6, level + 4, f"{10.0**power:g}", "end"))
-    for quarter in range(5):
-        size = widest * quarter / 4
-        parts.append(f'<path class="grid" d="M{x(size):.1f} {_TOP}V{base}"/>')
-        parts.append(_text(x(size), base + 16, size_text(size), "end" if quarter == 4 else "middle"))
-    parts.append(_text((_LEFT + right) / 2, _HEIGHT - 4, "size", "middle"))
-    parts.append(f'<g transform="rotate(-90)">{_text(-(_TOP + base) / 2, 11, titles[name], "middle")}</g>')
-    parts.append(_text(right - 6, y(good) + 14, "good", "end"))
-
-    labels: list[tuple[float, float]] = []
-    for variant, error in sorted(points, key=lambda point: -point[1]):
-        across, down = x(variant.size), y(error)
-        level = max([down + 4, *(taken + _LINE for beside, taken in labels if abs(beside - across) < 60)])
-        labels.append((across, level))
-        side = -1 if across > _WIDTH * 0.8 else 1
-        parts.append(
-            f'<path class="lead" d="M{across:.1f} {down:.1f}L{across + 12 * side:.1f} {level - 4:.1f}"/>'
-            f'<circle class="{variant.verdict}" cx="{across:.1f}" cy="{down:.1f}" r="5">'
-            f"<title>{escape(variant.label)}: {size_text(variant.size)}, {error:.3g}</title></circle>"
-            + _text(across + 14 * side, level, variant.label, "start" if side > 0 else "end", "label")
-        )
-    return _svg(_HEIGHT, "size against error", parts)
+    plane = Plane(max(model.reference.size, *(one.size for one, _ in points)), [good, *(error for _, error in points)])
+    base, right, level = _HEIGHT - _BOTTOM, _WIDTH - _RIGHT, plane.y(good)
+    zone = f'<rect class="zone" x="{_LEFT}" y="{level:.1f}" width="{right - _LEFT}" height="{base - level:.1f}"/>'
+    marks = [Mark(variant.label, variant.verdict, variant.size, error) for variant, error in points]
+    return plane.chart(titles[name], [zone, _text(right - 6, level + 14, "good", "end")], marks)
 
 
 def error_by_layer(variant: Variant) -> str:

@@ -5,14 +5,11 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import json
-import sys
 from pathlib import Path
 
-from ..errors import Error
+from .._terminal import GATE_FAILED, run_command, show_progress
 from . import DEFAULT_SAMPLES, build_report, check_options
-from .table import printable, render
-
-_BAD_INPUT, _WRONG_USAGE, _GATE_FAILED = 1, 2, 3
+from .table import render
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -44,50 +41,27 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: list[str]) -> int:
     """Runs the command on the arguments after its verb, and returns the exit status."""
-    try:
+
+    def parse() -> argparse.Namespace:
         options = _parser().parse_intermixed_args(argv)
         check_options(options.max_kl, options.min_cosine, options.samples, options.threads)
-    except SystemExit as stop:
-        return _WRONG_USAGE if stop.code else 0
-    except Error as error:
-        _complain(error)
-        return _WRONG_USAGE
+        return options
 
-    try:
-        report = build_report(
-            options.model,
-            options.quantized,
-            data=options.data,
-            html=options.html,
-            max_kl=options.max_kl,
-            min_cosine=options.min_cosine,
-            samples=options.samples,
-            layers=not options.no_layers,
-            threads=options.threads,
-            progress=_show_progress,
-        )
-    except Error as error:
-        _complain(error)
-        return _BAD_INPUT
-    except OSError as error:
-        _complain(Error(str(error)))
-        return _BAD_INPUT
-    finally:
-        _show_progress("")
+    return run_command(parse, _verify)
 
+
+def _verify(options: argparse.Namespace) -> tuple[str, int]:
+    report = build_report(
+        options.model,
+        options.quantized,
+        data=options.data,
+        html=options.html,
+        max_kl=options.max_kl,
+        min_cosine=options.min_cosine,
+        samples=options.samples,
+        layers=not options.no_layers,
+        threads=options.threads,
+        progress=show_progress,
+    )
     text = json.dumps(dataclasses.asdict(report), indent=2, allow_nan=False) if options.json else render(report)
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
-    return 0 if report.passed else _GATE_FAILED
-
-
-def _show_progress(text: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\x1b[K{printable(text)[:79]}", end="", file=sys.stderr, flush=True)
-
-
-def _complain(error: Error) -> None:
-    _show_progress("")
-    print(f"error: {printable(error.message)}", file=sys.stderr)
-    if error.hint:
-        print(f"hint:  {printable(error.hint)}", file=sys.stderr)
+    return text, 0 if report.passed else GATE_FAILED

@@ -94,6 +94,15 @@ def weight_readers(model: ModelProto) -> list[WeightReader]:
     return [reader for reader in readers if uses[reader.scope, reader.value] == 1]
 
 
+def multiply_adds(layer: WeightReader, result: tuple[int, ...]) -> float:
+    """Roughly what the layer costs when its result has this shape."""
+    if not math.prod(result) or layer.op == "Gather":
+        return 0
+    channels = result[1] if layer.op.startswith("Conv") else result[-1] if result else 1
+    # Reading a weight from memory costs about as much as multiplying eight rows by it.
+    return math.prod(layer.weight_shape) * max(math.prod(result) / channels, 8)
+
+
 def note_float_types(graph: GraphProto, types: MutableMapping[str, int]) -> None:
     """Adds the element type of each floating-point value of ``graph`` to ``types``, which holds the outer scopes'.
 

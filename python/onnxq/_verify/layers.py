@@ -10,7 +10,6 @@ only that layer's error added, and the change at the model's output is the layer
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ import numpy as np
 from onnx import ModelProto
 
 from . import metrics
-from .graph import WeightReader, weight_readers
+from .graph import WeightReader, multiply_adds, weight_readers
 from .report import Layer
 from .runtime import Array, RunError, Session, Tensors
 from .taps import add_taps
@@ -118,12 +117,7 @@ def _own_error(expected: Array, actual: Array) -> float:
 
 def _worth_measuring(findings: list[_Finding], one: _Pass) -> list[_Finding]:
     """As many layers as the budget allows: the last, whose error nothing dampens, then by their own error."""
-    work = 1.0
-    for layer, value in one.values.items():
-        if value.size and layer.op != "Gather":
-            channels = value.shape[1] if layer.op.startswith("Conv") else value.shape[-1] if value.ndim else 1
-            # Reading a weight from memory costs about as much as multiplying eight rows by it.
-            work += math.prod(layer.weight_shape) * max(value.size / channels, 8)
+    work = 1 + sum(multiply_adds(layer, value.shape) for layer, value in one.values.items())
     runs = min(max(int(_WORK_BUDGET / work), _FEWEST_RUNS), _MOST_RUNS)
     inexact = [finding for finding in findings if finding.error >= _EXACT]
     return (inexact[-1:] + sorted(inexact[:-1], key=lambda finding: -finding.error))[:runs]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from .._files import replacing
 from ..errors import Error
 from . import charts, table
 from .charts import escape
@@ -30,7 +30,8 @@ th { color: var(--soft); font-weight: 500; } th:first-child, td:first-child { te
 .good { color: var(--good); fill: var(--good); } .fair { color: var(--fair); fill: var(--fair); }
 .poor, .suspect, .failed { color: var(--bad); fill: var(--bad); } .bar { fill: var(--bar); }
 svg { width: 100%; font-size: 11px; overflow: visible; } .axis { fill: var(--soft); } .grid { stroke: var(--line); }
-.label { fill: var(--ink); font-size: 12px; } .lead { stroke: var(--soft); } .zone { fill: var(--good); opacity: .08; }
+.label { fill: var(--ink); font-size: 12px; } .curve { fill: none; stroke: var(--bar); stroke-width: 1.5; }
+.lead { stroke: var(--soft); } .zone { fill: var(--good); opacity: .08; }
 .bytes { display: grid; grid-template-columns: fit-content(30%) 1fr auto; gap: 7px 12px; align-items: center; }
 .bytes b { font-weight: 400; text-align: right; } .stack { display: flex; height: 18px; }
 .legend { margin-top: 10px; font-size: 13px; } .legend span { margin-right: 16px; display: inline-block; }
@@ -48,16 +49,19 @@ def check_destination(path: Path) -> None:
         raise Error(f"{path} exists and is not a page, so it is not replaced", "give --html a name that ends in .html")
 
 
-def write(report: Report, path: Path) -> None:
-    """The page appears whole or not at all."""
-    partial = path.with_name(f".onnxq-{os.getpid()}.html")
-    try:
-        partial.write_text(render(report), encoding="utf-8")
-        partial.replace(path)
-    except OSError as error:
-        raise Error(f"{path} cannot be written: {error.strerror}", "give --html another path") from error
-    finally:
-        partial.unlink(missing_ok=True)
+def write(text: str, path: Path) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def document(title: str, body: str) -> str:
+    """``title`` is text, and ``body`` is markup."""
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{escape(title)}</title><style>{_STYLE}</style></head><body>
+{body}</body></html>
+"""
 
 
 def render(report: Report) -> str:
@@ -66,18 +70,14 @@ def render(report: Report) -> str:
         *(f'<li class="suspect">{escape(text)}</li>' for text in table.suspects(report)),
         *(f"<li>{escape(note)}</li>" for note in report.notes),
     ]
-    return f"""<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>onnxq verify: {escape(report.source)}</title><style>{_STYLE}</style></head><body>
-<h1>{escape(report.source)}</h1>
+    body = f"""<h1>{escape(report.source)}</h1>
 <p class="soft">Variants against the float model, measured by onnxq on the CPU with {escape(report.runtime)}</p>
 <h3>Recommended for Transformers.js</h3><pre>{escape(table.dtype_line(report))}</pre>
 <ul>{"".join(remarks)}</ul>
 {"".join(f"<section>{_summary(model)}{_details(model)}</section>" for model in report.models)}
 {"".join(f"<section>{_summary(chain)}</section>" for chain in report.chains)}
-</body></html>
 """
+    return document(f"onnxq verify: {report.source}", body)
 
 
 def _summary(model: Model) -> str:
@@ -85,8 +85,8 @@ def _summary(model: Model) -> str:
     body = []
     for variant, row in zip((model.reference, *model.variants), rows, strict=True):
         chosen = ' class="chosen"' if variant.label == model.recommended else ""
-        body.append(f'<tr{chosen}>{_cells(row[:-1])}<td class="{variant.verdict}">{variant.verdict}</td></tr>')
-    return f'<h2>{escape(model.name)}</h2><p class="soft">On {escape(model.inputs)}</p>{_table(header, body)}'
+        body.append(f'<tr{chosen}>{cells(row[:-1])}<td class="{variant.verdict}">{variant.verdict}</td></tr>')
+    return f'<h2>{escape(model.name)}</h2><p class="soft">On {escape(model.inputs)}</p>{html_table(header, body)}'
 
 
 def _details(model: Model) -> str:
@@ -106,7 +106,7 @@ def _layers(variant: Variant, expanded: bool) -> str:
     worst = variant.worst_layers(_LISTED_LAYERS)
     rows = [
         f'<tr class="{"suspect" if layer.suspect else ""}" title="{escape(layer.weight)}">'
-        + _cells([table.layer_name(layer), "" if layer.share is None else f"{layer.share:.1%}", f"{layer.error:.1%}"])
+        + cells([table.layer_name(layer), "" if layer.share is None else f"{layer.share:.1%}", f"{layer.error:.1%}"])
         + "</tr>"
         for layer in worst
     ]
@@ -115,24 +115,24 @@ def _layers(variant: Variant, expanded: bool) -> str:
         f"<details{' open' * expanded}><summary><b>{escape(variant.label)}</b>: most from "
         f"{escape(table.layer_name(worst[0]))} (measured {measured} of {len(variant.layers)} layers)</summary>"
         f'<div class="pair"><div>{charts.error_by_layer(variant)}</div>'
-        f'<div class="names">{_table(["layer", "share", "own error"], rows)}</div></div></details>'
+        f'<div class="names">{html_table(["layer", "share", "own error"], rows)}</div></div></details>'
     )
 
 
 def _largest_tensors(model: Model) -> str:
     rows = [
-        f"<tr>{_cells([tensor.name, variant.label, tensor.type, table.size_text(tensor.size)])}</tr>"
+        f"<tr>{cells([tensor.name, variant.label, tensor.type, table.size_text(tensor.size)])}</tr>"
         for variant in (model.reference, *model.variants)
         for tensor in variant.storage.largest
     ]
-    content = _table(["tensor", "variant", "type", "size"], rows)
+    content = html_table(["tensor", "variant", "type", "size"], rows)
     return f'<details class="names"><summary>The largest tensors of each file</summary>{content}</details>'
 
 
-def _cells(texts: Iterable[str]) -> str:
+def cells(texts: Iterable[str]) -> str:
     return "".join(f"<td>{escape(text)}</td>" for text in texts)
 
 
-def _table(header: list[str], rows: list[str]) -> str:
+def html_table(header: list[str], rows: list[str]) -> str:
     titles = "".join(f"<th>{title}</th>" for title in header)
     return f'<div class="scroll"><table><tr>{titles}</tr>{"".join(rows)}</table></div>'

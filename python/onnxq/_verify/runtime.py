@@ -39,13 +39,24 @@ class Input:
 
 
 class Session:
-    """Callable on a feed. ``edited`` replaces the graph at ``path``, and still finds its external data."""
+    """Callable on a feed. ``edited`` replaces the graph at ``path``, and still finds its external data.
 
-    def __init__(self, path: Path, threads: int = 0, edited: onnx.ModelProto | None = None) -> None:
+    A ``frugal`` session gives up some speed to hold no second copy of the weights, to free each value as early as the
+    order of the nodes allows, and to leave the cores to numpy between runs.
+    """
+
+    def __init__(
+        self, path: Path, threads: int = 0, edited: onnx.ModelProto | None = None, *, frugal: bool = False
+    ) -> None:
         self.path = path
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures arrive as exceptions
+        if frugal:
+            options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+            options.enable_mem_pattern = False
+            options.add_session_config_entry("session.disable_prepacking", "1")
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         onnxruntime.set_seed(0)  # random operators then draw the same numbers in every variant
         try:
             source = str(path) if edited is None else _serialized(edited, path.parent, options)
@@ -70,13 +81,17 @@ class Session:
         named = zip(names, values, strict=True)
         return {name: value for name, value in named if isinstance(value, np.ndarray) and value.dtype.kind in "fiub"}
 
+    def close(self) -> None:
+        """Frees the model. What describes its inputs and outputs stays."""
+        del self._session
+
     def _input(self, value: Any) -> Input:
         element = value.type.removeprefix("tensor(").removesuffix(")")
         try:
             dtype = np.dtype(_ELEMENT_TYPES.get(element, element))
         except TypeError:
             raise RunError(
-                f'{self.path}: input "{value.name}" has type {value.type}', "verify feeds plain tensors only"
+                f'{self.path}: input "{value.name}" has type {value.type}', "onnxq feeds plain tensors only"
             ) from None
         dimensions = value.shape or ()
         shape = tuple(one if isinstance(one, int) and one >= 0 else None for one in dimensions)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,7 @@ from .data import Data
 from .sample import TOKEN_INPUTS, Decoder, Sample, is_cache_input, is_cache_output
 
 Item = TypeVar("Item")
+Writer = Callable[[Decoder, int, int], list[Array]]  # from a first token and a length to texts, each [1, length]
 
 MAX_TOKENS = 128
 _GENERATED_TOKENS = 32
@@ -52,8 +53,9 @@ class Inputs:
 class InputBuilder:
     """Builds samples for the models of one repository. The same data always gives the same samples."""
 
-    def __init__(self, data: Data, threads: int = 0) -> None:
-        self.data, self.threads = data, threads
+    def __init__(self, data: Data, threads: int = 0, writer: Writer | None = None) -> None:
+        """With a ``writer``, a text generator that is given no text reads its own, and not the few built-in lines."""
+        self.data, self.threads, self.writer = data, threads, writer
         self.notes: list[str] = []  # what was made up, for the user to read
         self.used: set[str] = set()  # the kinds of data that some model took
         self.input_names: set[str] = set()
@@ -138,6 +140,9 @@ class _ModelInputs:
             return Sample(self._complete(index, given, list(self._specs)))
         fixed = self._complete(index, given, self._fixed_inputs)
         tokens = given.get("input_ids")
+        if tokens is None and not fixed and self._own_texts:
+            self._sources["text that the float model wrote"] = len(self._own_texts)
+            tokens = self._own_texts[index % len(self._own_texts)]
         if tokens is None and self._assets.has_tokenizer:
             tokens = self._text(index)
         if tokens is None:
@@ -274,7 +279,7 @@ class _ModelInputs:
         else:
             made = f"{'synthetic' if kind in ('images', 'audio') else 'built-in'} {kind}"
             self._sources[made] = len(items)
-            self._builder.note(f"No {kind} given, so verify used {made}. For figures that hold for you, use --data.")
+            self._builder.note(f"No {kind} given, so onnxq used {made}. For figures that hold for you, use --data.")
         return items[index % len(items)]
 
     def _given(self, index: int) -> Tensors:
@@ -285,6 +290,15 @@ class _ModelInputs:
     def _longest(self, limit: int) -> int:
         keys = ("max_position_embeddings", "n_positions", "max_target_positions")
         return min(limit, *(int(self._assets.setting(key, "decoder", "text_config") or limit) for key in keys))
+
+    @cached_property
+    def _own_texts(self) -> list[Array]:
+        if not self._builder.writer or not self._decoder or self._builder.data.texts or self._rows > 1:
+            return []
+        first = self._assets.setting("bos_token_id", "decoder", "text_config") or 0
+        # Without a cache, the work grows with the square of the length.
+        length = self._longest(MAX_TOKENS if self._decoder.has_cache else _GENERATED_TOKENS)
+        return self._builder.writer(self._decoder, first, length)
 
     @cached_property
     def _decoder(self) -> Decoder | None:

@@ -18,6 +18,7 @@ _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 _AUDIO = (".wav", ".flac", ".ogg", ".mp3")
 _KINDS = f"text ({' '.join(_TEXT)}), images ({' '.join(_IMAGES)}), audio ({' '.join(_AUDIO)}) or .npz"
 _LONGEST_CLIP_SECONDS = 30
+_LONGEST_SIDE = 1536  # pixels; more than models take, and it keeps a hundred photographs within a gigabyte
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def load_data(path: Path | None, limit: int) -> Data:
         except (OSError, ValueError, RuntimeError, EOFError, zipfile.BadZipFile) as error:
             raise Error(f"{file} cannot be read: {error}", "repair the file or leave it out of --data") from error
     if not (data.texts or data.images or data.clips or data.arrays):
-        raise Error(f"{path} holds no data that verify can use", f"--data takes {_KINDS}")
+        raise Error(f"{path} holds no data that onnxq can use", f"--data takes {_KINDS}")
     return data
 
 
@@ -85,6 +86,7 @@ def _read_image(file: Path) -> Array:
 
     try:
         with Image.open(file) as image:
+            image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
             return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
     except Image.DecompressionBombError as error:
         raise ValueError(str(error)) from error

@@ -1,0 +1,70 @@
+"""Writes variants of the models by editing the recipe of their calibrated q4."""
+
+from __future__ import annotations
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from .._native import quantize
+from ..reports import VariantReport
+from .allocation import Choice
+
+MODE = "q4"
+# Small enough that the graph of a float copy is in a file of its own.
+_DATA_FILE_BYTES = 64_000_000
+
+
+class Workshop:
+    """``sources`` are what ``quantize`` is run on: the user's input, or those of its files that a client loads."""
+
+    def __init__(
+        self, sources: Sequence[Path], calibration: Path, target: str | None, threads: int, scratch: Path
+    ) -> None:
+        self._sources, self._calibration, self._threads, self._scratch = sources, calibration, threads, scratch
+        self._recipe: dict[str, Any] = {}
+        self.uniform_variants: dict[Path, VariantReport] = {}
+        for source in sources:
+            path = scratch / "recipe.json"
+            self.uniform_variants |= self._quantize(
+                source, scratch / "uniform", modes=MODE, target=target, calibration=calibration, save_recipe=path
+            )
+            saved = json.loads(path.read_bytes())
+            self._recipe = saved | {"models": self._recipe.get("models", {}) | saved["models"]}
+        self.uniform: Choice = {
+            (model, weight): scheme
+            for model, modes in self._recipe["models"].items()
+            for weight, scheme in modes[MODE]["weights"].items()
+        }
+
+    def recipe_text(self, choice: Choice) -> str:
+        recipe = copy.deepcopy(self._recipe)
+        for (model, weight), scheme in choice.items():
+            recipe["models"][model][MODE]["weights"][weight] = scheme
+        return json.dumps(recipe, indent=2) + "\n"
+
+    def build(self, choice: Choice, folder: Path | None = None, *, dry_run: bool = False) -> dict[Path, VariantReport]:
+        """Each float model's variant. Without a ``folder``, the files last until the next call."""
+        path = self._scratch / "recipe.json"
+        path.write_text(self.recipe_text(choice), encoding="utf-8")
+        options = {"recipe": path, "calibration": self._calibration, "dry_run": dry_run}
+        built = [self._quantize(source, folder or self._scratch / "trial", **options) for source in self._sources]
+        return {model: variant for variants in built for model, variant in variants.items()}
+
+    def size_of(self, choice: Choice) -> int:
+        return total_bytes(self.build(choice, dry_run=True))
+
+    def float_copy(self, model: Path) -> Path:
+        """The model with its weights merged and named as the recipe has them, in data files."""
+        built = self._quantize(model, self._scratch / "float", modes=MODE, keep="*", max_file_size=_DATA_FILE_BYTES)
+        return Path(built[model]["path"])
+
+    def _quantize(self, source: Path, folder: Path, **options: Any) -> dict[Path, VariantReport]:
+        report = quantize(source, folder, threads=self._threads, **options)
+        return {Path(model["input"]): model["variants"][0] for model in report["models"]}
+
+
+def total_bytes(variants: dict[Path, VariantReport]) -> int:
+    return sum(variant["bytes"] for variant in variants.values())
