@@ -4,6 +4,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
+BENCH_FLAGS ?=
 FUZZERS ?= reader pipeline json
 SECONDS := 60
 
@@ -24,7 +25,7 @@ WHEEL := build/venv/wheel
 sources = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print | sort)
 CXX_FOLDERS := include src cli python tests bench
 CXX_FILES = $(call sources,$(CXX_FOLDERS),*.cc) $(call sources,$(CXX_FOLDERS),*.h)
-TIDY_FILES ?= $(call sources,src cli python/src tests/unit,*.cc)
+TIDY_FILES ?= $(call sources,src cli python/src tests/unit tests/fuzz tests/install,*.cc)
 TYPED_PYTHON = $(wildcard python/onnxq bench/*.py tools/*.py)
 
 # $(call configure,FOLDER,FLAGS) runs CMake if the folder is new or the flags have changed.
@@ -38,7 +39,8 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 .NOTPARALLEL:
 .PHONY: all python configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy \
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
-	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-scale acceptance
+	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
+	bench-calibrated bench-scale acceptance
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -75,6 +77,16 @@ configure-sanitize: SANITIZERS := address,undefined,float-cast-overflow
 
 build/venv/%/.ready: requirements/%.txt
 	@tools/make-venv.sh $(@D) $<
+	@touch $@
+
+$(EXPORT)/.bench: requirements/bench.txt $(EXPORT)/.ready
+	@tools/make-venv.sh $(@D) requirements/export.txt $<
+	@touch $@
+
+build/llama/.ready:
+	@conda=$$(command -v micromamba || command -v mamba || command -v conda) || \
+		{ echo "The benchmark takes llama.cpp from conda-forge: install micromamba" >&2; exit 1; }; \
+		"$$conda" create -q -y -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge 'llama.cpp=*=cpu*'
 	@touch $@
 
 $(WHEEL)/.configured: $(WHEEL)/.ready | configure
@@ -173,10 +185,12 @@ test-install: all $(NEWEST)/.ready
 
 # Benchmarks and acceptance
 
-bench: bench-speed bench-quality
+bench: bench-speed bench-quality bench-static bench-calibrated
 
-bench-speed bench-quality: bench-%: all python $(EXPORT)/.ready
-	PYTHONPATH=python $(EXPORT)/bin/python bench/$*.py
+bench-speed bench-quality bench-static bench-calibrated: bench-%: all python $(EXPORT)/.bench
+	PYTHONPATH=python $(EXPORT)/bin/python bench/$*.py $(BENCH_FLAGS)
+
+bench-calibrated: build/llama/.ready
 
 bench-scale: all $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/scale.py

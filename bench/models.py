@@ -34,6 +34,11 @@ SOURCES = {
     ),
     "vit-base": Source("google/vit-base-patch16-224", ("model.onnx",), task="image-classification"),
     "minilm": Source("Xenova/all-MiniLM-L6-v2", ("onnx/model.onnx",), ("*.json", "*.txt", "onnx/model.onnx")),
+    "smollm2": Source("HuggingFaceTB/SmolLM2-135M-Instruct", ("model.onnx",), task="text-generation-with-past"),
+    "flan-t5-small": Source(
+        "google/flan-t5-small", ("encoder_model.onnx", MERGED), task="text2text-generation-with-past"
+    ),
+    "resnet-50": Source("microsoft/resnet-50", ("model.onnx",), task="image-classification"),
     "piper": Source("rhasspy/piper-voices", (PIPER_VOICE,), (PIPER_VOICE + "*",)),
     "kokoro": Source("onnx-community/Kokoro-82M-v1.0-ONNX", ("onnx/model.onnx",), ("*.json", "onnx/model.onnx")),
 }

@@ -3,6 +3,8 @@
 
 #include <array>
 
+#include "encode/stored_values.h"
+#include "format/calibration.h"
 #include "format/quantize_config.h"
 #include "format/recipe.h"
 #include "format/repository_config.h"
@@ -26,6 +28,21 @@ void check_repository_config(std::string_view bytes) {
   require(!record_data_files(*text, "config.json", counts, models), "a corrected config.json needs no correction");
 }
 
+void check_calibration(std::string_view header) {
+  Statistics statistics;
+  const std::filesystem::path path = put_file("stats.safetensors", as_safetensors(header, std::string(256, '?')));
+  if (!accepts([&] { statistics = Calibration(path).statistics("f", "model.onnx"); })) return;
+  for (const auto& [name, input] : statistics.inputs) {
+    const std::size_t depth = input->energy.size();
+    require(input->rows > 0 && input->reach.size() == depth, "statistics have rows, and one depth");
+    if (!input->hessian) continue;
+    std::vector<std::byte> triangle(depth * (depth + 1) / 2 * sizeof(float));
+    require(input->hessian->size() == triangle.size(), "a Hessian has that depth");
+    input->hessian->read(0, triangle);
+  }
+  for (const auto& [name, bins] : statistics.histograms) require(read_floats(*bins).size() % 2 == 0, "bins are pairs");
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -36,6 +53,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   check_round_trip(bytes, parse_config, config_text);
   check_round_trip(bytes, parse_recipe, recipe_text);
   check_repository_config(bytes);
+  if (bytes.find("__metadata__") != std::string_view::npos) check_calibration(bytes);
   return 0;
 }
 

@@ -1,6 +1,7 @@
 """Usage: make_seeds.py FOLDER. Writes the fuzzers' first inputs to FOLDER/{reader,pipeline,json}."""
 
 import json
+import math
 import random
 import shutil
 import sys
@@ -84,6 +85,7 @@ def write_models(folder):
             compat = 1 if name.startswith("compat_") else rng.choice([0, 0, 0, 1])
             target = 4 if mode >= 6 else rng.choice([0, 0, 0, 1, 2, 3, 4])
             model.model_version = mode + 9 * (rng.randrange(4) + 4 * (target + 5 * (compat + 3 * rng.getrandbits(24))))
+            model.model_version += rng.getrandbits(16) << 40  # the calibration
             (folder / "pipeline" / f"{name}_{mode}.onnx").write_bytes(model.SerializeToString())
 
 
@@ -100,6 +102,22 @@ def write_json(folder):
         "flat": {"per_channel": True, "per_model_config": {"model": {"op_types": ["Add"], "weight_type": "QUInt8"}}},
         "by_mode": {"fp16": {}, "q4": {"block_size": 32, "is_symmetric": True}, "q8": {"per_model_config": {"m": {}}}},
         "repository": {"eps": 1e-12, "id2label": {"0": "é😀"}, "architectures": [None, [1.0]]},
+    }
+    # json.cc adds the data to this header of a safetensors file.
+    model = {
+        "name": "m",
+        "inputs": [{"weights": ["w%00"], "depth": 4, "rows": 9}],
+        "values": ["x"],
+        "histograms": ["x"],
+    }
+    shapes = {f"inputs/0/{name}": [4] for name in ("low", "high", "energy")}
+    shapes |= {"inputs/0/hessian": [10], "ranges": [1, 2], "histograms/0": [3, 2]}
+    documents["calibration"] = {
+        "__metadata__": {"format": "onnxq.calibration", "version": "1", "models": json.dumps({"f": model})},
+        **{
+            f"f/{name}": {"dtype": "F32", "shape": shape, "data_offsets": [0, 4 * math.prod(shape)]}
+            for name, shape in shapes.items()
+        },
     }
     for index, counts in enumerate([True, 2, {"model.onnx": 1, "decoder": True}]):
         documents[f"counts_{index}"] = {"transformers.js_config": {"use_external_data_format": counts}}

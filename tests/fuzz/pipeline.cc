@@ -9,6 +9,7 @@
 #include "format/onnx_reader.h"
 #include "format/quantize_config.h"
 #include "format/recipe.h"
+#include "invented_calibration.h"
 #include "onnxq/onnxq.h"
 #include "support.h"
 
@@ -16,6 +17,9 @@ namespace onnxq::fuzz {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The bits from this one up choose the calibration.
+constexpr int kCalibrationShift = 40;
 
 std::uint64_t model_version(std::string_view model) {
   constexpr protozero::pbf_tag_type kModelVersion = 5;
@@ -55,6 +59,14 @@ QuantizeOptions choose_options(std::uint64_t digits) {
   return options;
 }
 
+void choose_calibration(std::uint32_t digits, QuantizeOptions& options) {
+  if (digits % 2 == 0 || options.compat) return;
+  options.calibration = invent_calibration(options.input, digits / 8);
+  const bool has_eight_bits =
+      options.modes.size() > 1 || (options.modes.front() >= Mode::kQ8 && options.modes.front() <= Mode::kUint8);
+  if (has_eight_bits && digits / 2 % 4 < 3) options.static_ranges = static_cast<Ranges>(digits / 2 % 4);
+}
+
 std::vector<std::string> output_names(const Model& model) {
   std::vector<std::string> names;
   for (const ValueInfo& output : model.graph.outputs) names.push_back(model.values.name(output.value));
@@ -73,14 +85,18 @@ void check_variant(const VariantReport& variant, const Model& input) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  QuantizeOptions options = choose_options(model_version(as_text(data, size)));
+  const std::uint64_t digits = model_version(as_text(data, size));
+  QuantizeOptions options = choose_options(digits);
   options.input = put_file("model.onnx", as_text(data, size));
   options.output = folder() / "out";
   options.save_recipe = options.output / "recipe.json";
   fs::remove_all(options.output);
 
   QuantizeReport report;
-  if (!accepts([&] { report = quantize(options); })) {
+  if (!accepts([&] {
+        choose_calibration(static_cast<std::uint32_t>(digits >> kCalibrationShift), options);
+        report = quantize(options);
+      })) {
     require(!fs::exists(options.output), "a failed run leaves nothing");
     return 0;
   }

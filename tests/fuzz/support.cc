@@ -48,6 +48,11 @@ fs::path put_file(std::string_view name, std::string_view bytes) {
   return path;
 }
 
+std::string as_safetensors(std::string_view header, std::string_view data) {
+  const std::uint64_t size = header.size();
+  return std::string(reinterpret_cast<const char*>(&size), sizeof size).append(header).append(data);
+}
+
 void require(bool holds, std::string_view property) {
   if (holds) return;
   std::fputs(formatted("It is not true that {}\n", property).c_str(), stderr);

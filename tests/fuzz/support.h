@@ -19,6 +19,8 @@ const std::filesystem::path& folder();
 // Writes a file into that folder and returns its path.
 std::filesystem::path put_file(std::string_view name, std::string_view bytes);
 
+std::string as_safetensors(std::string_view header, std::string_view data);
+
 // Aborts, which makes libFuzzer save the input, unless `holds`.
 void require(bool holds, std::string_view property);
 // For text that reaches a terminal.

@@ -12,7 +12,7 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cc)
 set_source_files_properties(${kernel_sources} PROPERTIES
   COMPILE_OPTIONS "-O1;-fno-sanitize=fuzzer-no-link" SKIP_PRECOMPILE_HEADERS ON)
 
-foreach(part support wire_mutator)
+foreach(part support wire_mutator invented_calibration)
   add_library(fuzz_${part} OBJECT EXCLUDE_FROM_ALL tests/fuzz/${part}.cc)
   target_link_libraries(fuzz_${part} PUBLIC onnxq)
   # These run for every input, and are not what is being tested.
@@ -27,4 +27,4 @@ foreach(name reader pipeline json)
   onnxq_use_internals(fuzz_${name})
 endforeach()
 target_link_libraries(fuzz_reader PRIVATE fuzz_wire_mutator)
-target_link_libraries(fuzz_pipeline PRIVATE fuzz_wire_mutator)
+target_link_libraries(fuzz_pipeline PRIVATE fuzz_wire_mutator fuzz_invented_calibration)

@@ -1,0 +1,143 @@
+"""Static 8-bit ResNet-50 beside the float model and onnxruntime's quantize_static. Prints Markdown."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import shutil
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import onnxq
+from models import model_files
+from onnxq._verify import metrics
+from onnxq._verify.inputs import InputBuilder, Sample, load_data
+from onnxq._verify.runtime import VERSION, Array, Session
+from onnxruntime import quantization
+from PIL import Image
+from skimage import data as photographs
+from sklearn.datasets import load_sample_images
+from timing import MB, Goal, describe_machine, print_goals, print_table
+
+HELD_OUT = Path(__file__).resolve().parent / "data" / "photos"
+RANGES: tuple[Literal["mse", "percentile", "minmax"], ...] = ("mse", "percentile", "minmax")
+UNSIGNED = {"per_channel": True, "activation_type": quantization.QuantType.QUInt8}
+THEIR_SETTINGS: dict[str, dict[str, Any]] = {
+    "defaults": {},
+    "per channel, min-max": UNSIGNED,
+    "per channel, percentile": UNSIGNED | {"calibrate_method": quantization.CalibrationMethod.Percentile},
+}
+ROUNDS = 20
+
+
+class Reader:
+    def __init__(self, samples: list[Sample]) -> None:
+        self._samples = iter(samples)
+
+    def get_next(self) -> dict[str, Array] | None:
+        return next((sample.feed for sample in self._samples), None)
+
+
+def save_crops(pictures: Iterable[Array], count: int, folder: Path) -> Path:
+    rng = np.random.default_rng(0)
+    folder.mkdir()
+    for index, picture in enumerate(pictures):
+        for crop in range(count):
+            side = int(min(picture.shape[:2]) * rng.uniform(0.5, 1))
+            top, left = (rng.integers(size - side + 1) for size in picture.shape[:2])
+            Image.fromarray(picture[top : top + side, left : left + side]).save(folder / f"{index}-{crop}.png")
+    return folder
+
+
+def samples_of(model: Path, folder: Path) -> list[Sample]:
+    return InputBuilder(load_data(folder, 1000)).build(Session(model)).samples
+
+
+def write_variants(model: Path, pictures: Path, scratch: Path) -> dict[str, Path]:
+    variants = {"float": model}
+    onnxq.calibrate(model, scratch / "stats.safetensors", data=pictures)
+    for ranges in RANGES:
+        report = onnxq.quantize(
+            model, scratch / ranges, modes="q8", calibration=scratch / "stats.safetensors", static=ranges
+        )
+        variants[f"onnxq --static {ranges}"] = Path(report["models"][0]["variants"][0]["path"])
+
+    logging.disable(logging.WARNING)
+    prepared, samples = scratch / "prepared.onnx", samples_of(model, pictures)
+    quantization.quant_pre_process(shutil.copy(model, scratch), prepared, skip_symbolic_shape=True)
+    for index, (name, settings) in enumerate(THEIR_SETTINGS.items()):
+        path = variants[f"quantize_static, {name}"] = scratch / f"theirs{index}.onnx"
+        with contextlib.redirect_stdout(sys.stderr):
+            quantization.quantize_static(prepared, path, Reader(samples), **settings)
+    return variants
+
+
+def best_seconds(sessions: dict[str, Session], sample: Sample) -> dict[str, float]:
+    seconds = dict.fromkeys(sessions, np.inf)
+    for _ in range(ROUNDS):
+        for name, session in sessions.items():
+            start = time.perf_counter()
+            sample.play(session)
+            seconds[name] = min(seconds[name], time.perf_counter() - start)
+    return seconds
+
+
+def main() -> None:
+    (model,) = model_files("resnet-50")
+    with tempfile.TemporaryDirectory(prefix="onnxq-static-") as folder:
+        scratch = Path(folder)
+        others = [getattr(photographs, name)() for name in ("brick", "grass", "moon", "clock", "immunohistochemistry")]
+        others += [photographs.stereo_motorcycle()[0], *load_sample_images().images]
+
+        variants = write_variants(model, save_crops(others, 4, scratch / "calibration"), scratch)
+        samples = samples_of(model, save_crops(load_data(HELD_OUT, 1000).images, 8, scratch / "held-out"))
+        sessions = {name: Session(path, threads=1) for name, path in variants.items()}
+        sizes = {name: path.stat().st_size for name, path in variants.items()}
+
+    outputs = {name: [sample.play(session) for sample in samples] for name, session in sessions.items()}
+    scores = {
+        name: metrics.compare({"logits": "logits"}, samples, outputs["float"], own)["logits"]
+        for name, own in outputs.items()
+    }
+    logits = {name: np.concatenate([one["logits"] for one in own]) for name, own in outputs.items()}
+    distances = {name: metrics.relative_error(logits["float"], own) for name, own in logits.items()}
+    seconds = best_seconds(sessions, samples[0])
+
+    print(
+        f"## Static ResNet-50\n\n{describe_machine()}. onnxruntime {VERSION}, one thread, best of {ROUNDS} runs in turn.\n"
+    )
+    print_table(
+        ["Variant", "MB", "ms", "KL divergence", "Relative error of the logits", "Same label"],
+        [
+            [
+                name,
+                f"{sizes[name] / MB:.1f}",
+                f"{seconds[name] * 1000:.1f}",
+                f"{scores[name]['kl']:.3g}",
+                f"{distances[name]:.3g}",
+                f"{scores[name]['top1']:.0%}",
+            ]
+            for name in variants
+        ],
+    )
+    ours, theirs = f"onnxq --static {RANGES[0]}", [name for name in variants if name.startswith("quantize_static")]
+    print_goals(
+        [
+            Goal("speed against float", seconds["float"] / seconds[ours], 1.5, at_least=True),
+            Goal(
+                "KL against the best quantize_static",
+                scores[ours]["kl"] / min(scores[name]["kl"] for name in theirs),
+                1,
+            ),
+            Goal("relative error against the same", distances[ours] / min(distances[name] for name in theirs), 1),
+        ]
+    )
+
+
+if __name__ == "__main__":
+    main()
