@@ -166,7 +166,7 @@ test-e2e: all $(NEWEST)/.ready
 test-oracle: all python $(ORACLE)/.ready $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/models.py minilm
 	$(call pytest,$(ORACLE)) tests/e2e
-	$(call pytest,$(ORACLE),python) tests/python/test_quantize_dynamic_oracle.py
+	$(call pytest,$(ORACLE),python) $(addprefix tests/python/test_,quantize_dynamic_oracle.py calibrated.py static.py)
 
 test-python: all python $(EXPORT)/.ready build/.browser
 	$(call pytest,$(EXPORT),python) tests/python

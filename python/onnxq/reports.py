@@ -120,7 +120,7 @@ class TuneReport(TypedDict):
     paths: list[str]
     recipe: str
     calibration: str
-    metric: str  # "kl" or "1-cosine"
+    metric: str  # "kl", "1-cosine", "spectral_db" or "relative"
     bytes: int
     error: float  # on the held-out samples
     uniform: TunedPoint  # the calibrated q4 without tuning

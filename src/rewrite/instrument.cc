@@ -13,6 +13,8 @@ namespace onnxq {
 namespace {
 
 constexpr const char* kStem = "onnxq.observed";
+// Before it, both branches of an If must give the same shapes, so neither can have outputs of its own.
+constexpr std::int64_t kOpsetWithUnlikeBranches = 11;
 
 ValueInfo float_output(ValueId value) { return {.value = value, .type = ValueType{.element = ElementType::kFloat}}; }
 
@@ -79,7 +81,8 @@ class Instrumenter {
         }
         taps_[product->second].insert(tap);
       }
-      if (is_sound_if(source)) edit_branches(source, graph.nodes[index], shown);
+      if (is_sound_if(source) && analysed_.model.opset() >= kOpsetWithUnlikeBranches)
+        edit_branches(source, graph.nodes[index], shown);
       builder.add(std::move(graph.nodes[index]));
       for (const ValueId output : source.outputs) observe(output);
     }

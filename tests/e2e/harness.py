@@ -1,6 +1,7 @@
 """Runs the onnxq binary, and judges what it writes with onnx.checker and onnxruntime."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -45,6 +46,10 @@ def run(*arguments, status=0, env=None, timeout=120, **options):
     )
     assert status in (None, result.returncode), f"exit status {result.returncode}, not {status}:\n{result.stderr}"
     return result
+
+
+def simd_targets():
+    return re.search(r"^simd: (.+)$", run("--version").stdout, re.MULTILINE)[1].split()
 
 
 def save(model, folder, name="model"):

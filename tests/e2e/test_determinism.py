@@ -1,12 +1,11 @@
 """Output bytes depend on neither the threads, the memory budget nor the instruction set."""
 
 import hashlib
-import re
 
 import numpy as np
 import pytest
 from cases import I64, Graph
-from harness import DEFAULT_MODES, TWO_BIT_MODES, check, contents, quantize, run, save
+from harness import DEFAULT_MODES, TWO_BIT_MODES, check, contents, quantize, save, simd_targets
 
 FLAGS = {
     "default": [],
@@ -63,7 +62,7 @@ def test_threads_and_memory_do_not_matter(tmp_path, source, flags):
 
 @pytest.mark.parametrize("flags", FLAGS.values(), ids=FLAGS)
 def test_simd_target_does_not_matter(tmp_path, source, flags):
-    targets = re.search(r"^simd: (.+)$", run("--version").stdout, re.MULTILINE)[1].split()
+    targets = simd_targets()
     assert len(targets) > 1
     expected = digests(source, tmp_path / "best", *flags)
     for target in targets:

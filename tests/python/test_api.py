@@ -181,6 +181,13 @@ def test_the_manual_lists_the_whole_public_surface():
         *compat.__all__,
         *(name for name in vars(reports) if typing.is_typeddict(vars(reports)[name])),
     ]
-    for function in (onnxq.quantize, onnxq.verify, compat.quantize_dynamic):
+    for function in (
+        onnxq.quantize,
+        onnxq.verify,
+        onnxq.calibrate,
+        onnxq.tune,
+        compat.quantize_dynamic,
+        compat.quantize_static,
+    ):
         names += inspect.signature(function).parameters
     assert [name for name in names if not re.search(rf"\b{name}\b", manual)] == []

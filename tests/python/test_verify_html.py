@@ -1,39 +1,11 @@
 """The HTML report, as Chromium renders it."""
 
-import html
-import json
-import os
-import re
-import shutil
-import subprocess
-
 import pytest
 import verify_models as models
+from browser import HOSTILE, measure
 from onnxq._verify import verify
 
-HOSTILE = "</title></text></svg>\"'><img src=x onerror=document.title=1><script>document.title=1</script>&amp;"
 FILE_NAME = '<b onclick="x">\'model'
-
-# The report has no script, so a frame around it takes the measurements.
-INSPECTOR = """<iframe src="report.html" width="1100" height="900" onload="inspect(this.contentDocument)"></iframe>
-<script>
-function inspect(page) {
-  const all = (selector) => [...page.querySelectorAll(selector)];
-  const boxes = (selector) => all(selector).map((element) => element.getBoundingClientRect().toJSON());
-  document.body.textContent = JSON.stringify({
-    tags: [...new Set(all("*").map((element) => element.localName))],
-    attributes: [...new Set(all("*").flatMap((element) => element.getAttributeNames()))],
-    title: page.title,
-    headings: all("h2").map((element) => element.textContent),
-    suspects: all("tr.suspect td:first-child").map((element) => element.textContent),
-    points: boxes("[aria-label='size against error'] circle"),
-    labels: all("[aria-label='size against error'] .label").map((element) => element.textContent),
-    bars: boxes("[aria-label='error by layer'] rect.suspect"),
-    stacks: all(".stack").map((stack) => [...stack.children].reduce((sum, piece) => sum + piece.offsetWidth, 0)),
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-  });
-}
-</script>"""
 
 
 @pytest.fixture(scope="module")
@@ -43,22 +15,13 @@ def rendered(tmp_path_factory):
     models.save(models.in_float16(model), folder / f"{FILE_NAME}_fp16.onnx")
     models.save(models.damaged(models.stored_as_int8(model), HOSTILE), folder / f"{FILE_NAME}_q4.onnx")
     report = verify(models.save(model, folder / f"{FILE_NAME}.onnx"), html=folder / "report.html", threads=1)
-
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert browser, "these tests need Chromium on the PATH"
-    (folder / "inspector.html").write_text(f"<!doctype html><meta charset=utf-8><body>{INSPECTOR}")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", "--allow-file-access-from-files"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        browser,
-        *flags,
-        f"--user-data-dir={folder / 'profile'}",
-        "--dump-dom",
-        (folder / "inspector.html").as_uri(),
-    ]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=180).stdout
-    return report, json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
+    return report, measure(
+        folder,
+        headings='texts("h2")',
+        suspects='texts("tr.suspect td:first-child")',
+        bars="""boxes("[aria-label='error by layer'] rect.suspect")""",
+        stacks='all(".stack").map((stack) => [...stack.children].reduce((sum, piece) => sum + piece.offsetWidth, 0))',
+    )
 
 
 def test_hostile_names_stay_text(rendered):
