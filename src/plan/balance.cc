@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -13,15 +12,14 @@
 namespace onnxq {
 namespace {
 
+constexpr double kLeastEnergyShare = 0.02;  // Of the median.
+constexpr double kUnseenRows = 32;          // Each step is granted this many more rows of the median energy.
+constexpr float kLeastShrinkage = 0.02F;
+
 float fourth_root(float value) { return std::sqrt(std::sqrt(value)); }
 float three_quarters_power(float value) { return std::sqrt(value) * fourth_root(value); }
 
 DepthVector shared(std::vector<float> values) { return std::make_shared<const std::vector<float>>(std::move(values)); }
-
-float knob(const char* name, float usual) {
-  const char* text = std::getenv(name);
-  return text ? std::strtof(text, nullptr) : usual;
-}
 
 bool has_table(const std::vector<const Weight*>& weights) {
   return std::ranges::any_of(weights, [](const Weight* weight) { return weight->reader(Role::kLookup) != nullptr; });
@@ -34,15 +32,14 @@ float energy_floor(const InputStatistics& inputs, bool is_table) {
   std::erase(energy, 0.0F);
   const auto middle = energy.begin() + std::ssize(energy) / 2;
   std::ranges::nth_element(energy, middle);
-  const double share =
-      (is_table ? knob("K_TABLE", 1) : knob("K_FLOOR", 0.02F)) + knob("K_FEW", 32) / static_cast<double>(inputs.rows);
+  const double share = (is_table ? 1 : kLeastEnergyShare) + kUnseenRows / static_cast<double>(inputs.rows);
   return static_cast<float>(std::clamp(std::max(*middle * share, std::ranges::max(energy) * 1e-9), 1e-30, 1e30));
 }
 
 // With few rows for its depth, most of a Hessian's correlations are noise, and feedback would fit the noise.
 float shrinkage(const InputStatistics& inputs) {
   const auto depth = static_cast<float>(inputs.energy.size());
-  return std::max(knob("K_SHRINK", 0.02F), depth / (depth + knob("K_ROWS", 2) * static_cast<float>(inputs.rows)));
+  return std::max(kLeastShrinkage, depth / (depth + 2 * static_cast<float>(inputs.rows)));
 }
 
 }  // namespace
@@ -100,12 +97,8 @@ DepthVector Balancer::calibrated_factors(const InputStatistics& inputs, bool is_
   factors = relative_to_median(std::move(factors));
   for (std::size_t step = 0; step < factors.size(); ++step) {
     const float size = std::clamp(own[step], 0.25F, 4.0F);
-    factors[step] = is_eight_bit ? std::pow(std::clamp(factors[step], knob("K_LO8", 0.25F),
-                                                       has_table(weights) ? knob("K_TAB8", 16) : knob("K_HI8", 256)),
-                                            knob("K_A8", 0.5F)) /
-                                       std::pow(size, knob("K_R8", 0.5F))
-                                 : std::pow(std::clamp(factors[step], 0.125F, 256.0F), knob("K_A4", 0.25F)) /
-                                       std::pow(size, knob("K_R4", 0.75F));
+    factors[step] = is_eight_bit ? std::sqrt(std::clamp(factors[step], 0.25F, 256.0F)) / fourth_root(size)
+                                 : fourth_root(std::clamp(factors[step], 0.125F, 256.0F)) / three_quarters_power(size);
   }
 
   lock.lock();
