@@ -56,8 +56,8 @@ class Benchmark:
             CALIBRATED_Q8: lambda: subject.quantized("q8", calibration=calibration),
         }
         for name, measure in variants.items():
-            subject.say(name)
-            self._points[name][subject.key] = measure()
+            self._points[name][subject.key] = point = measure()
+            subject.say(f"{name}: {point}")
 
     def tune(self, subject: Subject) -> None:
         uniform = self._points[CALIBRATED_Q4]
@@ -65,6 +65,7 @@ class Benchmark:
             uniform[subject.key] = subject.quantized("q4", calibration=subject.calibration)
         budget = int(uniform[subject.key].size * 1.1)
         tuned = self._points[TUNED][subject.key] = subject.tuned(budget, data=subject.text)
+        subject.say(f"{TUNED}: {tuned}")
         self._goals.append(Goal(f"{subject.key}: size of tune against its budget", tuned.size / budget, 1))
 
     def onnxruntime(self, subject: Subject) -> None:
@@ -78,6 +79,7 @@ class Benchmark:
         solving = {}
         for name in onnxruntime_algorithms.ALGORITHMS:
             self._rivals[name][subject.key], solving[name] = onnxruntime_algorithms.measure(subject, weights, name)
+        subject.say(", ".join(f"{name}: {own[subject.key]:.3g}" for name, own in self._rivals.items()))
         if subject.key == "gpt2":
             self._time(subject, solving["GPTQ"])
 

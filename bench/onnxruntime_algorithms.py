@@ -40,7 +40,8 @@ def common_weights(copy: Path) -> set[str]:
     """The matrices that are only multiplied by, from the right. That leaves out embeddings and tied heads."""
     model = graph.load(copy)
     matrices = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
-    suited, others = set(), set()
+    suited: set[str] = set()
+    others: set[str] = set()
     for node in (node for body in graph.nested_graphs(model.graph) for node in body.node):
         is_product = node.op_type in ("MatMul", "Gemm") and not any(
             one.i for one in node.attribute if one.name == "transB"

@@ -108,9 +108,8 @@ def main() -> None:
     distances = {name: metrics.relative_error(logits["float"], own) for name, own in logits.items()}
     seconds = best_seconds(sessions, samples[0])
 
-    print(
-        f"## Static ResNet-50\n\n{describe_machine()}. onnxruntime {VERSION}, one thread, best of {ROUNDS} runs in turn.\n"
-    )
+    print(f"## Static ResNet-50\n\n{describe_machine()}.")
+    print(f"onnxruntime {VERSION}, one thread, best of {ROUNDS} runs in turn.\n")
     print_table(
         ["Variant", "MB", "ms", "KL divergence", "Relative error of the logits", "Same label"],
         [

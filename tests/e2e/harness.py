@@ -1,6 +1,8 @@
 """Runs the onnxq binary, and judges what it writes with onnx.checker and onnxruntime."""
 
+import contextlib
 import os
+import pty
 import re
 import subprocess
 from pathlib import Path
@@ -46,6 +48,20 @@ def run(*arguments, status=0, env=None, timeout=120, **options):
     )
     assert status in (None, result.returncode), f"exit status {result.returncode}, not {status}:\n{result.stderr}"
     return result
+
+
+def run_on_terminal(words):
+    """The bytes of standard output, and those that standard error draws on a terminal."""
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=theirs, env={**os.environ, "TERM": "xterm"}) as process:
+        os.close(theirs)
+        drawn = b""
+        with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # Linux ends a terminal with EIO.
+            while chunk := terminal.read(4096):
+                drawn += chunk
+        printed = process.stdout.read()
+    assert process.returncode == 0, drawn
+    return printed, drawn
 
 
 def simd_targets():

@@ -1,17 +1,25 @@
 """The command line: what it takes for input, where it writes, what it prints, and how it refuses."""
 
-import contextlib
 import json
 import os
-import pty
 import re
-import subprocess
 
 import numpy as np
 import onnx
 import pytest
 from cases import CASES, Graph
-from harness import DEFAULT_MODES, attributes, command, contents, nodes, output_path, quantize, run, save
+from harness import (
+    DEFAULT_MODES,
+    attributes,
+    command,
+    contents,
+    nodes,
+    output_path,
+    quantize,
+    run,
+    run_on_terminal,
+    save,
+)
 
 
 @pytest.fixture
@@ -152,15 +160,7 @@ def test_names_are_printed_as_text(tmp_path):
 
 def test_only_a_terminal_gets_a_progress_bar(model):
     assert run("quantize", model, "--modes", "q8").stderr == ""
-    ours, theirs = pty.openpty()
-    subprocess.run(
-        command("quantize", model, "--modes", "q8"), stderr=theirs, env={**os.environ, "TERM": "xterm"}, check=True
-    )
-    os.close(theirs)
-    drawn = b""
-    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # Linux ends a terminal with EIO.
-        while chunk := terminal.read(4096):
-            drawn += chunk
+    _, drawn = run_on_terminal(command("quantize", model, "--modes", "q8"))
     assert b"model.onnx" in drawn
     assert drawn.endswith(b"\r\x1b[K")
 

@@ -1,11 +1,7 @@
 """What `onnxq calibrate` records, and which files `quantize --calibration` accepts."""
 
-import contextlib
 import json
-import os
-import pty
 import struct
-import subprocess
 import sys
 
 import harness
@@ -184,18 +180,6 @@ def test_a_file_of_version_1_opens_and_helps(tmp_path):
 def test_the_command_shows_a_progress_bar_on_a_terminal(tmp_path):
     data = save_feeds(lifelike_feeds(2, 100, DEPTH, 0), tmp_path / "feeds")
     arguments = ["calibrate", harness.save(chain(), tmp_path), "--data", data, "-o", tmp_path / "stats", "--json"]
-    ours, theirs = pty.openpty()
-    result = subprocess.run(
-        [sys.executable, "-m", "onnxq", *arguments],
-        stdout=subprocess.PIPE,
-        stderr=theirs,
-        env={**os.environ, "TERM": "xterm"},
-        check=True,
-    )
-    os.close(theirs)
-    drawn = b""
-    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # Linux ends a terminal with EIO.
-        while chunk := terminal.read(4096):
-            drawn += chunk
+    printed, drawn = harness.run_on_terminal([sys.executable, "-m", "onnxq", *arguments])
     assert b"50% running model.onnx" in drawn
-    assert json.loads(result.stdout)["models"][0]["weights"] == 2
+    assert json.loads(printed)["models"][0]["weights"] == 2

@@ -52,8 +52,8 @@ def _calibrate(options: argparse.Namespace) -> tuple[str, int]:
     if options.json:
         return json.dumps(report, indent=2), 0
     lines = [
-        f"{Path(model['input']).name}: the inputs of {model['weights']} weights and the ranges of {model['values']} values, "
-        f"on {model['data']}"
+        f"{Path(model['input']).name}: the inputs of {model['weights']} weights "
+        f"and the ranges of {model['values']} values, on {model['data']}"
         for model in report["models"]
     ]
     lines.append(f"Wrote {report['path']} ({size_text(report['bytes'])}) in {report['seconds']:.1f} s")

@@ -96,9 +96,9 @@ class Observer:
             for group, channels in zip(outputs["inputs"], summary.channels, strict=True)
             if channels.rows
         ]
-        if seen and (rows := max(rows for _, rows in seen)) < (depth := max(group["depth"] for group, _ in seen)):
+        if seen and (most := max(count for _, count in seen)) < (depth := max(group["depth"] for group, _ in seen)):
             self.warnings.append(
-                f"{model.name} saw {rows} rows of input, and has weights of depth {depth}. More data would gain more."
+                f"{model.name} saw {most} rows of input, and has weights of depth {depth}. More data would gain more."
             )
         return {
             "input": str(model),
@@ -156,7 +156,8 @@ class _Summary:
         for group, channels in zip(self._outputs["inputs"], self.channels, strict=True):
             if channels.rows and not (channels.energy * channels.rows < np.finfo(np.float32).max).all():
                 raise Error(
-                    f'{model}: the input of weight "{group["weights"][0]}" is NaN, infinite or huge on {inputs.description}',
+                    f'{model}: the input of weight "{group["weights"][0]}" is NaN, infinite or huge '
+                    f"on {inputs.description}",
                     "give inputs that suit the model with --data",
                 )
 

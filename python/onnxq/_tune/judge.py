@@ -47,7 +47,7 @@ class Judge:
 
 def _errors(measured: Metrics) -> dict[str, float]:
     """Those that grow with the error, the most telling first."""
-    errors = {name: measured[name] for name in ("kl", "spectral_db") if name in measured}
+    errors: dict[str, float] = {name: measured[name] for name in ("kl", "spectral_db") if name in measured}
     if "cosine" in measured:
         errors["1-cosine"] = 1 - measured["cosine"]
     if "snr_db" in measured:

@@ -160,7 +160,8 @@ class _Tuning:
         error = nearest.error * 1.01  # so that the rounded figure can be met
         budget = f"--max-kl {error:.3g}" if self._request.max_kl is not None else f"--min-cosine {1 - error!r}"
         raise Error(
-            f"no choice of schemes is that close: the closest has an error of {nearest.error:.3g} at {size_text(nearest.size)}",
+            f"no choice of schemes is that close: the closest has an error of {nearest.error:.3g} "
+            f"at {size_text(nearest.size)}",
             f"the nearest possible budget is {budget}",
         )
 

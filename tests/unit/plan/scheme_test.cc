@@ -41,7 +41,7 @@ TEST(Scheme, HasOneTextWithTheDefaultsSpelledOut) {
 
 TEST(Scheme, RefusesAnOptionOfAnotherStorage) {
   EXPECT_THAT(refusal("int8,block=32"), AllOf(HasSubstr("\"block=32\""), HasSubstr("per-tensor")));
-  EXPECT_THAT(refusal("nf4,smooth"), HasSubstr("\"smooth\""));
+  EXPECT_THAT(refusal("nf4,gptq"), HasSubstr("\"gptq\""));
   EXPECT_THAT(refusal("fp16,rtn"), HasSubstr("takes no options"));
 }
 
