@@ -11,6 +11,7 @@ namespace onnxq {
 namespace {
 
 constexpr int kTopCode = 255;
+constexpr int kMiddleCode = 128;
 // Products of two scales must stay within float32.
 constexpr float kWidestRange = 1e15F;
 constexpr double kLeastScale = 1e-15;
@@ -56,7 +57,7 @@ Ends percentile_ends(const std::vector<Bin>& bins, double percentile) {
 }
 
 double step_of(const Ends& ends, const StaticForm& form) {
-  if (form.symmetric_activations) return std::max(-ends.low, ends.high) / (kTopCode / 2);
+  if (form.symmetric_activations) return std::max(-ends.low, ends.high) / (kMiddleCode - 1);
   return (ends.high - ends.low) / kTopCode;
 }
 
@@ -110,9 +111,9 @@ ActivationGrid choose_grid(const ValueRange& range, const Tensor* histogram, con
         form.ranges == Ranges::kMse ? least_error_ends(bins, ends, form) : percentile_ends(bins, form.percentile);
     if (chosen.high > chosen.low) ends = chosen;
   }
-  if (step_of(ends, form) < kLeastScale) return {1, form.symmetric_activations ? kTopCode / 2 + 1 : 0};
+  if (step_of(ends, form) < kLeastScale) return {1, form.symmetric_activations ? kMiddleCode : 0};
   auto scale = static_cast<float>(step_of(ends, form));
-  if (form.symmetric_activations) return {scale, kTopCode / 2 + 1};
+  if (form.symmetric_activations) return {scale, kMiddleCode};
   // A runtime drops a Clip only if the grid ends within it.
   if (scale * kTopCode > static_cast<float>(ends.high - ends.low)) scale = std::nextafter(scale, 0.0F);
   return {scale, std::min(static_cast<int>(std::lround(-ends.low / scale)), kTopCode)};

@@ -135,7 +135,8 @@ def test_malformed_nodes_pass_through_or_are_rewritten_without_a_crash(tmp_path)
     for i in range(3000):
         op_type = operators[i % len(operators)]
         inputs = [rng.choice(values[: 8 if rng.rand() < 0.7 else None]) for _ in range(rng.randint(10))]
-        outputs = [f"y{i}_{j}" if rng.rand() < 0.9 else "" for j in range(rng.randint(4))]
+        most_outputs = 3 if op_type in operators[-3:] else 1  # The reader refuses more.
+        outputs = [f"y{i}_{j}" if rng.rand() < 0.9 else "" for j in range(rng.randint(most_outputs + 1))]
         domain = MICROSOFT if op_type in operators[-2:] else ""
         g.nodes.append(helper.make_node(op_type, inputs, outputs, domain=domain, transB=[1, 0, 1.0][i % 3]))
         for output in filter(None, outputs):

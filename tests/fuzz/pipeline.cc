@@ -69,6 +69,7 @@ void choose_calibration(std::uint32_t digits, QuantizeOptions& options) {
 
 std::vector<std::string> output_names(const Model& model) {
   std::vector<std::string> names;
+  names.reserve(model.graph.outputs.size());
   for (const ValueInfo& output : model.graph.outputs) names.push_back(model.values.name(output.value));
   return names;
 }

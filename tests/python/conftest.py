@@ -8,11 +8,9 @@ import pytest
 
 TESTS = Path(__file__).resolve().parents[1]
 sys.path.append(str(TESTS / "e2e"))
-pytest.register_assert_rewrite("harness", "test_compat_oracle")
+pytest.register_assert_rewrite("harness", "test_compat_oracle", "test_cases", "test_api")
+
+from environment import pytest_collection_modifyitems, pytest_configure  # noqa: E402, F401 (hooks)
 
 # `make test-oracle` runs this file.
 collect_ignore = [] if onnxruntime.__version__ == "1.20.1" else ["test_quantize_dynamic_oracle.py"]
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "oracle: needs onnxruntime 1.20.1")

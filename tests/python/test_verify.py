@@ -65,7 +65,7 @@ def test_table_recommends_a_dtype_and_says_that_inputs_were_built_in(repository,
     assert status == 0
     assert {"size", "load", "latency", "KL", "top-1", "perplexity"} <= set(out.splitlines()[0].split())
     assert 'dtype: { decoder_model_merged: "q8" }' in out
-    assert "No text given, so verify used built-in text" in out
+    assert "No text given, so onnxq used built-in text" in out
 
 
 def test_float_is_recommended_when_no_variant_is_good(repository):

@@ -133,7 +133,7 @@ def test_without_a_preprocessor_the_config_gives_the_size_of_synthetic_images(tm
     models.write_json(tmp_path / "config.json", {"vision_config": {"image_size": 32}})
     inputs, _, builder = build(models.save(models.image_classifier(), tmp_path / "model.onnx"))
     assert inputs.samples[0].feed["pixel_values"].shape == (1, 3, 32, 32)
-    assert "verify used synthetic images" in builder.notes[0]
+    assert "onnxq used synthetic images" in builder.notes[0]
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
