@@ -12,9 +12,9 @@ if(PROJECT_IS_TOP_LEVEL)
   endif()
   find_program(ONNXQ_CCACHE ccache)
   if(ONNXQ_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-    # With these settings, all checkouts share their objects.
-    set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${ONNXQ_CCACHE})
+    # With these settings, all checkouts share their objects, and so does pip, which sets a locale of its own.
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env
+      CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=locale ${ONNXQ_CCACHE})
   endif()
 endif()
 
