@@ -1,6 +1,7 @@
 #include "rewrite/half/flow.h"
 
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "analyse/constants.h"
@@ -83,6 +84,7 @@ class Tracer {
       flow_.origin[node.output()] = flow_.origin[node.input(0)];
     } else if (node.is("Constant") && node.output() != kAbsent) {
       flow_.constants[node.output()] = constant_node_tensor(node);
+      for (ValueId& input : node.inputs) trace_control(node, input);
     } else if (is_sound_if(node)) {
       trace_if(node);
     } else if (const auto layout = loop_layout(node, operators_.opset())) {
@@ -108,7 +110,15 @@ class Tracer {
     for (std::size_t i = 0; i < node.outputs.size(); ++i) write(node.outputs[i], need_of(signature.output(i)));
   }
 
+  // No valid model has a float here. If one does, it must still find its value once the Casts have been replaced.
+  void trace_control(Node& node, ValueId& place) {
+    if (!is_float_tensor(place)) return;
+    begin(&node, Role::kFloatOnly);
+    read(place, Need::kFloat);
+  }
+
   void trace_if(Node& node) {
+    for (ValueId& input : node.inputs) trace_control(node, input);
     for_each_subgraph(node, [&](Graph& branch) { trace(branch); });
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       begin(&node, Role::kMove);
@@ -119,6 +129,7 @@ class Tracer {
 
   void trace_loop(Node& node, Graph& body, const LoopLayout& layout) {
     flow_.has_loops = true;
+    for (ValueId& input : node.inputs | std::views::take(layout.first_input)) trace_control(node, input);
     std::vector<std::size_t> returns;
     for (std::size_t i = 0; layout.first_input + i < node.inputs.size(); ++i) {
       const bool is_state = i < layout.states;
@@ -132,6 +143,8 @@ class Tracer {
       if (is_state) write(node.outputs[i], Need::kOfStep);
     }
     trace(body);
+    for (ValueInfo& output : body.outputs | std::views::take(layout.first_body_output))
+      trace_control(node, output.value);
     // Only now is it known what the body's outputs are casts of.
     for (const std::size_t port : returns) flow_.ports[port].value = flow_.origin[flow_.ports[port].value];
     for (std::size_t i = layout.states; i < node.outputs.size(); ++i) {

@@ -72,6 +72,21 @@ TEST_F(HostileModel, AnOperatorThatGetsReplacedHasOneOutputAndNoSubgraph) {
   EXPECT_THAT(refusal(model(node("Cast", {"x"}, {"y"}, subgraph("body", output("x"))))), HasSubstr("a subgraph"));
 }
 
+TEST_F(HostileModel, AFloatCastSurvivesWhereNoFloatBelongs) {
+  const auto cast = [](const std::string& result) {
+    return node("Cast", {"x"}, {result}, attribute("to", integer(3, 1)));
+  };
+  const std::string branch = node("Relu", {"x"}, {"r"}) + output("r");
+  const std::string body = input("turn") + input("go") + cast("again") + branch;
+  for (const std::string& reader :
+       {node("Constant", {"cast"}, {"y"}),
+        node("If", {"cast"}, {"y"}, subgraph("then_branch", branch) + subgraph("else_branch", branch)),
+        node("Loop", {"cast", ""}, {"y"}, subgraph("body", output("again") + body))}) {
+    const QuantizeReport report = run(model(cast("cast") + reader), {Mode::kFp16});
+    EXPECT_NO_THROW(read_model(report.models[0].variants[0].path));
+  }
+}
+
 TEST_F(HostileModel, AnImportOfVersionZeroIsNotRepeated) {
   const auto importing = [](const std::string& name) {
     return function(name, node("Relu", {"a"}, {"b"}, {}, 7) + opset("other", 0, 9));
