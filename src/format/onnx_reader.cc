@@ -334,6 +334,24 @@ class ModelReader {
   std::set<std::string> domains_;
 };
 
+LoadedModel read_file(const std::shared_ptr<const InputFile>& file) {
+  LoadedModel loaded{.files = {file}};
+  const BytesPtr bytes = file_bytes(file, 0, file->size());
+  WireSource source(*bytes);
+  DataFiles data_files(file->path());
+  TensorReader tensors(file, data_files);
+  try {
+    ModelReader(loaded.model, tensors).read({source, {0, file->size()}, "model"});
+  } catch (const Error&) {
+    // Not sooner, since the first string of a model can spell another format's signature.
+    reject_other_formats(*file);
+    throw;
+  }
+  check_calls(loaded.model);
+  loaded.files.insert(loaded.files.end(), data_files.opened().begin(), data_files.opened().end());
+  return loaded;
+}
+
 }  // namespace
 
 std::uint64_t LoadedModel::total_bytes() const {
@@ -344,20 +362,11 @@ std::uint64_t LoadedModel::total_bytes() const {
 
 LoadedModel read_model(const std::filesystem::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
-  LoadedModel loaded{.files = {file}};
   try {
-    reject_other_formats(*file);
-    const BytesPtr bytes = file_bytes(file, 0, file->size());
-    WireSource source(*bytes);
-    DataFiles data_files(path);
-    TensorReader tensors(file, data_files);
-    ModelReader(loaded.model, tensors).read({source, {0, file->size()}, "model"});
-    check_calls(loaded.model);
-    loaded.files.insert(loaded.files.end(), data_files.opened().begin(), data_files.opened().end());
+    return read_file(file);
   } catch (const Error& error) {
     rethrow_about(path, error);
   }
-  return loaded;
 }
 
 }  // namespace onnxq

@@ -56,6 +56,12 @@ std::string nested_types(int depth) {
   return model(input("list", type) + node("Relu", {"x"}, {"y"}));
 }
 
+TEST(OnnxReader, AProducerMaySpellTheSignatureOfAnotherFormat) {
+  const std::string rest = model(node("Relu", {"x"}, {"y"}));
+  EXPECT_EQ(refusal(integer(1, 8) + field(2, "ORTModule") + rest), "accepted");
+  EXPECT_EQ(refusal(integer(1, 8) + field(2, std::string("\0\0\0\0{", 5)) + rest), "accepted");
+}
+
 TEST(OnnxReader, TakesNestingOf100AndNoMore) {
   for (const auto nested : {nested_subgraphs, nested_calls, nested_types}) {
     EXPECT_EQ(refusal(nested(100)), "accepted");
