@@ -27,7 +27,6 @@ from timing import (
     print_goals,
     print_table,
     run_once,
-    warm_cache,
 )
 
 LARGEST = 12e9
@@ -61,9 +60,8 @@ class Benchmark:
 
     def time(self, name: str, path: Path, modes: list[str]) -> dict[str, Timing]:
         files = sorted(self.source.iterdir())
-        warm_cache(files)
         commands = {"cp": copy(files, self.output)} | {mode: onnxq(path, self.output, mode) for mode in modes}
-        timings = compare(commands, self.output, self.repeats)
+        timings = compare(commands, files, self.output, self.repeats)
         for mode in modes:
             timing, copied = timings[mode], timings["cp"].seconds
             sizes = [f"{size / MB:.0f}" for size in (folder_bytes(self.source), timing.output_bytes, timing.peak_bytes)]

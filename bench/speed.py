@@ -22,7 +22,6 @@ from timing import (
     print_goals,
     print_table,
     run_once,
-    warm_cache,
 )
 
 MODES = ("fp16", "q8", "int8", "uint8", "q4", "q4f16", "bnb4")
@@ -69,11 +68,10 @@ def goals(ours: dict[str, Timing], theirs: dict[str, Timing]) -> list[Goal]:
 
 def benchmark(key: str, output: Path, repeats: int, contested: list[str]) -> None:
     source = max(model_files(key), key=lambda path: path.stat().st_size)
-    warm_cache([source])
     commands = {"cp": copy([source], output)} | {
         name: onnxq(source, output, *modes) for name, modes in MODE_SETS.items()
     }
-    ours = compare(commands, output, repeats)
+    ours = compare(commands, [source], output, repeats)
     theirs = time_onnxruntime(source, output, contested)
 
     print(f"### {SOURCES[key].repository}: {source.name}, {source.stat().st_size / MB:.0f} MB\n")

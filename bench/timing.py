@@ -66,11 +66,14 @@ def run_once(command: Command, output: Path) -> Timing:
     return Timing(float(seconds), int(peak_bytes), folder_bytes(output))
 
 
-def compare(commands: Mapping[str, Command], output: Path, repeats: int) -> dict[str, Timing]:
+def compare(commands: Mapping[str, Command], inputs: Sequence[Path], output: Path, repeats: int) -> dict[str, Timing]:
     """Runs the commands in turn, ``repeats`` times over. Gives each one's median time and highest peak."""
     runs: dict[str, list[Timing]] = {name: [] for name in commands}
     for _ in range(repeats):
         for name, command in commands.items():
+            # Each time, since the output of the one before may have pushed a large input out of the cache.
+            shutil.rmtree(output, ignore_errors=True)
+            warm_cache(inputs)
             runs[name].append(run_once(command, output))
     return {
         name: Timing(
