@@ -19,6 +19,11 @@ const Tensor* Statistics::histogram_of(const std::string& value) const {
   return found == histograms.end() ? nullptr : found->second.get();
 }
 
+const Tensor* Statistics::means_of(const std::string& value) const {
+  const auto found = means.find(value);
+  return found == means.end() ? nullptr : found->second.get();
+}
+
 std::vector<float> Statistics::magnitudes(const Values& values) const {
   if (ranges.empty()) return {};
   std::vector<float> result(values.size(), kUnobserved);

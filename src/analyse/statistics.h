@@ -30,11 +30,14 @@ struct Statistics {
   std::unordered_map<std::string, ValueRange> ranges;
   // float32 [bins, 2]: a value, and how often values near it were seen.
   std::unordered_map<std::string, TensorPtr> histograms;
+  // float32 [channels]: the mean of each channel of a feature map.
+  std::unordered_map<std::string, TensorPtr> means;
 
   // These give null for what was not observed.
   const InputStatistics* input_of(const std::string& weight) const;
   const ValueRange* range_of(const std::string& value) const;
   const Tensor* histogram_of(const std::string& value) const;
+  const Tensor* means_of(const std::string& value) const;
 
   // For each value, the largest magnitude that was seen, or kUnobserved.
   std::vector<float> magnitudes(const Values& values) const;

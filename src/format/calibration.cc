@@ -135,9 +135,13 @@ void Calibration::read_values(const std::string& prefix, const JsonField& model,
 
   std::size_t index = 0;
   for (const JsonField& value : model.at("histograms").elements()) {
+    const std::string name = unescaped(value.string(), value);
+    if (const std::string means = formatted("{}/means/{}", prefix, index); tensors_.has(means)) {
+      statistics.means[name] = tensors_.floats(means, {-1});
+    }
     TensorPtr bins = tensors_.floats(formatted("{}/histograms/{}", prefix, index++), {-1, 2});
     if (bins->dims.front() > kMostBins) value.fail(formatted("has more than {} bins", kMostBins));
-    statistics.histograms[unescaped(value.string(), value)] = std::move(bins);
+    statistics.histograms[name] = std::move(bins);
   }
 }
 

@@ -27,6 +27,9 @@ class Inventor {
     for (const Json& value : outputs.find("copies")->items) {
       std::vector<Json>& names = model.find("histograms")->items;
       add(formatted("histograms/{}", names.size()), {3, 2}, {-magnitude(), 5, 0, magnitude(), magnitude(), 100});
+      const std::size_t channels = std::size_t{8} << names.size() % 4;
+      add(formatted("means/{}", names.size()), {static_cast<std::int64_t>(channels)},
+          std::vector(channels, magnitude()));
       names.emplace_back(value.text);
     }
     header_.set("__metadata__", Json::object({{"format", std::string("onnxq.calibration")},

@@ -90,6 +90,19 @@ def test_ranges_differ_in_what_they_do_with_an_outlier(tmp_path):
     assert reach["percentile"] < 5 < reach["mse"] < 39
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_bias_makes_up_for_the_mean_error_of_its_filter(tmp_path, groups):
+    g = new_graph()
+    weight = g.normal(16, 32 // groups, 3, 3)
+    weight[:, 0, 0, 0] = 40  # a coarse grid for the rest
+    g.output(g.op("Conv", g.input("x", [1, 32, 32, 32]), g.tensor("w", weight), group=groups, out="y"), [1, 16, 30, 30])
+    feeds = [{"x": g.normal(1, 32, 32, 32) + g.rng.rand(32, 1, 1).astype(np.float32) * 4}]
+    source, stats = calibrated(g.model(), feeds, tmp_path)
+    path = quantize(source, tmp_path, "--calibration", stats, "--static", "minmax", modes=["q8"])["q8"]
+    error = harness.infer(path, feeds)[0]["y"] - harness.infer(source, feeds)[0]["y"]
+    assert np.abs(error.mean(axis=(0, 2, 3))).max() < 0.2 * error.std(axis=(0, 2, 3)).mean()
+
+
 def test_an_old_opset_gets_one_scale_and_a_warning(tmp_path):
     source, stats = calibrated(residual_network(12), pictures(0), tmp_path)
     (variant,) = onnxq.quantize(source, modes="q8", calibration=stats, static="mse")["models"][0]["variants"]

@@ -19,7 +19,7 @@ from .._verify.table import size_text
 from ..errors import Error
 from ..reports import CalibratedModel
 from .file import CalibrationFile
-from .sums import Channels, Hessian, Histogram
+from .sums import ChannelMeans, Channels, Hessian, Histogram
 
 
 class _Group(TypedDict):
@@ -140,6 +140,7 @@ class _Summary:
             name: np.tile([np.inf, -np.inf], (len(values), 1)) for name, values in outputs["extremes"].items()
         }
         self._histograms = {name: Histogram() for name in outputs["copies"]}
+        self._means = {name: ChannelMeans() for name in outputs["copies"]}
 
     def add(self, values: Tensors) -> None:
         for group, channels in zip(self._outputs["inputs"], self.channels, strict=True):
@@ -151,6 +152,7 @@ class _Summary:
                 ends[:, 1] = np.fmax(ends[:, 1], values[name][1::2])
         for name, histogram in self._histograms.items():
             histogram.add(values[name])
+            self._means[name].add(values[name])
 
     def check_finite(self, model: Path, inputs: Inputs) -> None:
         for group, channels in zip(self._outputs["inputs"], self.channels, strict=True):
@@ -175,8 +177,10 @@ class _Summary:
             for name in ("low", "high", "energy") if channels.rows else ():
                 file.add(f"{prefix}/inputs/{index}/{name}", getattr(channels, name))
         file.add(f"{prefix}/ranges", np.reshape(list(ranges.values()), (-1, 2)))
-        for index, histogram in enumerate(self._histograms.values()):
+        for index, (name, histogram) in enumerate(self._histograms.items()):
             file.add(f"{prefix}/histograms/{index}", histogram.bins())
+            if (means := self._means[name].means()) is not None:
+                file.add(f"{prefix}/means/{index}", means)
         file.models[prefix] = {
             "name": model.name.encode(errors="replace").decode(),
             "data": data,

@@ -8,6 +8,8 @@ from .._verify.runtime import Array
 
 # A product with fewer rows spends its time on reading and writing the sums.
 _BATCH_ROWS = 1024
+# On a narrower feature map, a filter reads mostly padding, whose mean is zero.
+_LEAST_SIDE = 4
 
 
 class Channels:
@@ -74,3 +76,23 @@ class Histogram:
         middles = np.where(used & 0x7FFF, used << 16 | 0x8000, 0).astype(np.uint32).view(np.float32)
         bins = np.stack([middles, self._counts[used].astype(np.float32)], axis=1)
         return bins[np.isfinite(middles)]
+
+
+class ChannelMeans:
+    """Of feature maps, [batch, channels, ...]. Other tensors have none."""
+
+    def __init__(self) -> None:
+        self._sums: dict[int, tuple[Array, int]] = {}  # with their count, by the number of channels
+
+    def add(self, values: Array) -> None:
+        if values.size and min(values.shape[2:], default=0) >= _LEAST_SIDE:
+            channels = values.shape[1]
+            sums, count = self._sums.get(channels, (np.zeros(channels), 0))
+            own = values.reshape(len(values), channels, -1).sum(axis=(0, 2))
+            self._sums[channels] = sums + own, count + values.size // channels
+
+    def means(self) -> Array | None:
+        if len(self._sums) != 1:
+            return None
+        ((sums, count),) = self._sums.values()
+        return sums / count

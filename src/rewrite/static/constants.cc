@@ -87,10 +87,38 @@ std::vector<Affine> affines(const IntegerNode& member, const Usage& usage, std::
   return result;
 }
 
+// What the rounding of each filter adds to its result on average. Inputs behind a ReLU are all positive, so this error
+// is the same everywhere in the picture, and no pooling averages it out. Empty if the input's means are not known.
+std::vector<double> mean_errors(const IntegerNode& member, const StaticInput& input, std::span<const float> scales) {
+  const Tensor& weight = *member.weight;
+  const std::int64_t groups = member.node->int_or("group", 1);
+  if (!member.node->is("Conv") || input.means == nullptr || groups < 1 || weight.dims[0] % groups != 0 ||
+      input.means->elements() != groups * weight.dims[1]) {
+    return {};
+  }
+  const std::vector<float> means = read_floats(*input.means);
+  if (!std::ranges::all_of(means, [](float mean) { return std::isfinite(mean); })) return {};
+
+  const auto inputs = static_cast<std::size_t>(weight.dims[1]);
+  std::vector<float> row(static_cast<std::size_t>(weight.elements()) / scales.size());
+  const std::size_t taps = row.size() / inputs;
+  std::vector<double> errors(scales.size());
+  for (std::size_t filter = 0; filter < scales.size(); ++filter) {
+    read_floats(weight, static_cast<std::int64_t>(filter * row.size()), row);
+    const std::size_t first = filter / (scales.size() / static_cast<std::size_t>(groups)) * inputs;
+    for (std::size_t step = 0; step < row.size(); ++step) {
+      const double rounded = std::nearbyint(row[step] / scales[filter]) * double{scales[filter]};
+      errors[filter] += (rounded - row[step]) * means[first + step / taps];
+    }
+  }
+  if (!std::ranges::all_of(errors, [](double error) { return std::isfinite(error); })) errors.clear();
+  return errors;
+}
+
 }  // namespace
 
 StaticConstants make_static_constants(const IntegerNode& member, const Usage& usage, const Scheme& scheme,
-                                      float input_scale, Encoders& encoders) {
+                                      const StaticInput& input, Encoders& encoders) {
   const bool is_signed = scheme.storage == Scheme::Storage::kInt8;
   const std::vector<double> reach = reaches(member, is_signed && !scheme.reduce_range && !is_depthwise(member));
   const std::vector<Affine> affine = affines(member, usage, reach.size());
@@ -99,24 +127,29 @@ StaticConstants make_static_constants(const IntegerNode& member, const Usage& us
   for (std::size_t channel = 0; channel < scales.size(); ++channel) {
     const double for_weight =
         std::abs(affine[channel].gain) * std::min(reach[channel], kLargestFloat) / (scheme.reduce_range ? 64 : 127);
-    const double for_bias = std::abs(affine[channel].bias) / kLargestBias / input_scale;
+    const double for_bias = std::abs(affine[channel].bias) / kLargestBias / input.scale;
     scales[channel] = static_cast<float>(std::clamp(std::max(for_weight, for_bias), kLeastScale, kLargestFloat));
   }
   if (scheme.per_tensor) std::ranges::fill(scales, std::ranges::max(scales));
 
   // The stored weight lacks the gain, so its own scale is divided by that.
   auto stored_scales = std::make_shared<std::vector<float>>();
-  std::vector<float> bias_scales;
-  std::vector<std::int32_t> bias;
   for (std::size_t channel = 0; channel < scales.size(); ++channel) {
-    const auto [gain, own_bias] = affine[channel];
+    const double gain = affine[channel].gain;
     const double size = gain == 0 ? kLargestFloat
                                   : std::clamp<double>(scales[channel] / std::abs(gain),
                                                        std::numeric_limits<float>::min(), kLargestFloat);
     stored_scales->push_back(static_cast<float>(std::copysign(size, gain)));
-    bias_scales.push_back(scales[channel] * input_scale);
+  }
+
+  const std::vector<double> errors = mean_errors(member, input, *stored_scales);
+  std::vector<float> bias_scales;
+  std::vector<std::int32_t> bias;
+  for (std::size_t channel = 0; channel < scales.size(); ++channel) {
+    const double wanted = affine[channel].bias - (errors.empty() ? 0 : affine[channel].gain * errors[channel]);
+    bias_scales.push_back(scales[channel] * input.scale);
     bias.push_back(
-        static_cast<std::int32_t>(std::lround(std::clamp(own_bias / bias_scales.back(), -kLargestBias, kLargestBias))));
+        static_cast<std::int32_t>(std::lround(std::clamp(wanted / bias_scales.back(), -kLargestBias, kLargestBias))));
   }
 
   const Int8Tensors tensors =
@@ -127,7 +160,7 @@ StaticConstants make_static_constants(const IntegerNode& member, const Usage& us
                                     .given_scales = std::move(stored_scales)});
   const std::size_t count = scheme.per_tensor ? 1 : scales.size();
   const Dims dims = scheme.per_tensor ? Dims{} : Dims{std::ssize(scales)};
-  const bool has_bias = member.bias || member.norm != nullptr;
+  const bool has_bias = member.bias || member.norm != nullptr || !errors.empty();
   return {reshaped(tensors.codes, member.weight->dims), make_floats(dims, std::span(scales).first(count)),
           make_tensor(tensors.codes->type, dims, std::vector(count, std::byte(is_signed ? 0 : 128))),
           has_bias ? make_tensor(ElementType::kInt32, {std::ssize(bias)}, std::as_bytes(std::span(bias))) : nullptr,

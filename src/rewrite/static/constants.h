@@ -14,8 +14,13 @@ struct StaticConstants {
   TensorPtr bias_scales;
 };
 
+struct StaticInput {
+  float scale = 1;
+  const Tensor* means = nullptr;  // Of its channels, if they are known.
+};
+
 // Reads the weight, since the bias must be rounded to its scales. Folds the node's norm in.
 StaticConstants make_static_constants(const IntegerNode& member, const Usage& usage, const Scheme& scheme,
-                                      float input_scale, Encoders& encoders);
+                                      const StaticInput& input, Encoders& encoders);
 
 }  // namespace onnxq

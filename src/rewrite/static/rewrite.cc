@@ -124,7 +124,8 @@ class StaticRewriter {
     const ValueId input = node.input(0);
     for (std::size_t index = 0; index < member.inputs().size(); ++index)
       node.inputs[index] = rounded(node.inputs[index]);
-    if (member.weight) replace_constants(member, grid_of(input).scale, node);
+    if (member.weight)
+      replace_constants(member, {grid_of(input).scale, statistics_.means_of(model_.values.name(input))}, node);
     if (member.norm != nullptr) {
       node.outputs.front() = member.norm->output();
       absorbed_.insert(member.norm);
@@ -134,9 +135,9 @@ class StaticRewriter {
     add(std::move(node));
   }
 
-  void replace_constants(const IntegerNode& member, float input_scale, Node& node) {
+  void replace_constants(const IntegerNode& member, const StaticInput& input, Node& node) {
     const Scheme scheme = scheme_of(member);
-    const StaticConstants constants = make_static_constants(member, usage_, scheme, input_scale, context_.encoders);
+    const StaticConstants constants = make_static_constants(member, usage_, scheme, input, context_.encoders);
     const auto along = [&](std::int64_t axis) {
       return scheme.per_tensor ? std::vector<Attribute>() : std::vector{int_attribute("axis", axis)};
     };
