@@ -61,11 +61,11 @@ def samples_of(model: Path, folder: Path) -> list[Sample]:
 def write_variants(model: Path, pictures: Path, scratch: Path) -> dict[str, Path]:
     variants = {"float": model}
     onnxq.calibrate(model, scratch / "stats.safetensors", data=pictures)
-    for ranges in RANGES:
+    for mode, ranges in [*(("q8", ranges) for ranges in RANGES), ("uint8", RANGES[0])]:
         report = onnxq.quantize(
-            model, scratch / ranges, modes="q8", calibration=scratch / "stats.safetensors", static=ranges
+            model, scratch / ranges, modes=mode, calibration=scratch / "stats.safetensors", static=ranges
         )
-        variants[f"onnxq --static {ranges}"] = Path(report["models"][0]["variants"][0]["path"])
+        variants[f"onnxq {mode} --static {ranges}"] = Path(report["models"][0]["variants"][0]["path"])
 
     logging.disable(logging.WARNING)
     prepared, samples = scratch / "prepared.onnx", samples_of(model, pictures)
@@ -124,7 +124,7 @@ def main() -> None:
             for name in variants
         ],
     )
-    ours, theirs = f"onnxq --static {RANGES[0]}", [name for name in variants if name.startswith("quantize_static")]
+    ours, theirs = f"onnxq q8 --static {RANGES[0]}", [name for name in variants if name.startswith("quantize_static")]
     print_goals(
         [
             Goal("speed against float", seconds["float"] / seconds[ours], 1.5, at_least=True),
