@@ -1,5 +1,6 @@
 #include "rewrite/instrument.h"
 
+#include <array>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -22,7 +23,9 @@ class Instrumenter {
  public:
   Instrumenter(const AnalysedModel& analysed, bool only_static)
       : analysed_(analysed), only_static_(only_static), types_(infer_types(analysed.model)), result_{analysed.model} {
-    flat_ = Builder(result_.model, result_.model.graph.nodes, kStem).constant("flat", make_int64s(Dims{-1}));
+    Builder builder(result_.model, result_.model.graph.nodes, kStem);
+    flat_ = builder.constant("flat", make_int64s(Dims{-1}));
+    zero_ = builder.constant("zero", make_floats({1}, std::array{0.0F}));
     for (const Weight& weight : analysed.weights) {
       for (const Reader& reader : weight.readers) {
         if (!only_static && reader.role == Role::kProduct && reader.channels == weight.channels)
@@ -61,7 +64,9 @@ class Instrumenter {
       if (value == kAbsent || types_[value].element != ElementType::kFloat || types_[value].nesting > 0 ||
           analysed_.usage.constant(value))
         return;
-      const ValueId flat = builder.op("Reshape", {value, flat_});
+      // With the zero it is never empty, which onnxruntime 1.20.1 cannot reduce.
+      const ValueId flat =
+          builder.op("Concat", {builder.op("Reshape", {value, flat_}), zero_}, {int_attribute("axis", 0)});
       ends.push_back(builder.op("ReduceMin", {flat}));
       ends.push_back(builder.op("ReduceMax", {flat}));
       extremes.values.push_back(value);
@@ -162,6 +167,7 @@ class Instrumenter {
   std::vector<InferredType> types_;
   InstrumentedModel result_;
   ValueId flat_ = kAbsent;
+  ValueId zero_ = kAbsent;
   std::unordered_map<const Node*, const Weight*> products_;
   std::unordered_map<const Weight*, std::set<ValueId>> taps_;
   std::unordered_map<ValueId, ValueId> outputs_;  // For each value that is shown, the model's output.

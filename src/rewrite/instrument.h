@@ -16,7 +16,7 @@ struct InstrumentedModel {
     std::int64_t depth = 0;
     std::vector<ValueId> outputs;  // Each [..., depth].
   };
-  // The least and the greatest element of each value, in turn.
+  // The least and the greatest of each value's elements and zero, in turn.
   struct Extremes {
     ValueId output = kAbsent;
     std::vector<ValueId> values;

@@ -100,7 +100,7 @@ def test_subgraphs_are_left_alone_by_default(compare):
 
 @pytest.mark.parametrize("name", ["gathers", "lstms", "convs", "conv_behind_custom_operator"])
 def test_the_extra_options_that_are_accepted(compare, name):
-    options = {key: values[-1] for key, values in compat._FIXED_OPTIONS.items()}
+    options = {key: values[-1] for key, values in compat._FIXED_DYNAMIC_OPTIONS.items()}
     compare(build(SOUND[name]), extra_options={**options, "WeightSymmetric": True})
 
 
