@@ -139,9 +139,7 @@ def quantize_dynamic(
     in_subgraphs = bool(extra.pop("EnableSubgraph", False))
     weight_symmetric = extra.pop("WeightSymmetric", None)
     _check_fixed_options(extra, _FIXED_DYNAMIC_OPTIONS, ["EnableSubgraph", "WeightSymmetric"])
-    op_types = set(as_strings("op_types_to_quantize", op_types_to_quantize or ()))
-    names = set(as_strings("nodes_to_quantize", nodes_to_quantize or ()))
-    excluded_names = set(as_strings("nodes_to_exclude", nodes_to_exclude or ()))
+    op_types, names, excluded_names = _node_choice(op_types_to_quantize, nodes_to_quantize, nodes_to_exclude)
 
     with _as_file(model_input) as path:
         if weight_symmetric is not None:
@@ -204,9 +202,7 @@ def quantize_static(
     )
     if signed_activations and not is_signed:
         raise Error("onnxruntime has no kernels for QInt8 activations with QUInt8 weights", "use QInt8 weights")
-    op_types = set(as_strings("op_types_to_quantize", op_types_to_quantize or ()))
-    names = set(as_strings("nodes_to_quantize", nodes_to_quantize or ()))
-    excluded_names = set(as_strings("nodes_to_exclude", nodes_to_exclude or ()))
+    op_types, names, excluded_names = _node_choice(op_types_to_quantize, nodes_to_quantize, nodes_to_exclude)
     require_runtime()
     from ._calibrate.observer import calibrate_on_feeds
 
@@ -230,6 +226,16 @@ def quantize_static(
             external_data=bool(use_external_data_format),
         )
     _log(warnings)
+
+
+def _node_choice(
+    op_types: Iterable[str] | None, names: Iterable[str] | None, excluded_names: Iterable[str] | None
+) -> tuple[set[str], set[str], set[str]]:
+    return (
+        set(as_strings("op_types_to_quantize", op_types or ())),
+        set(as_strings("nodes_to_quantize", names or ())),
+        set(as_strings("nodes_to_exclude", excluded_names or ())),
+    )
 
 
 def _log(warnings: list[str]) -> None:

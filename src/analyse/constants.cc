@@ -31,4 +31,8 @@ std::vector<TensorPtr> find_constants(const Model& model) {
   return constants;
 }
 
+bool is_float_vector(const TensorPtr& tensor, std::int64_t size) {
+  return tensor && tensor->bytes && tensor->type == ElementType::kFloat && tensor->dims == Dims{size};
+}
+
 }  // namespace onnxq

@@ -13,4 +13,7 @@ TensorPtr constant_node_tensor(const Node& node);
 // node, or an Identity of those. Null for the others.
 std::vector<TensorPtr> find_constants(const Model& model);
 
+// Whether there is a tensor, with `size` stored float32 values along one axis.
+bool is_float_vector(const TensorPtr& tensor, std::int64_t size);
+
 }  // namespace onnxq

@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "analyse/constants.h"
+
 namespace onnxq {
 namespace {
 
@@ -35,10 +37,6 @@ const Node* sole_reader(const Usage& usage, ValueId value) {
   if (usage.is_output(value) || uses.size() != 1 || uses[0].input != 0) return nullptr;
   const Node* node = uses[0].node;
   return !usage.is_in_subgraph(*node) && node->outputs.size() == 1 && node->output() != kAbsent ? node : nullptr;
-}
-
-bool is_float_vector(const TensorPtr& tensor, std::int64_t size) {
-  return tensor && tensor->bytes && tensor->type == ElementType::kFloat && tensor->dims == Dims{size};
 }
 
 bool is_foldable_norm(const Usage& usage, const Node* node, std::int64_t channels) {

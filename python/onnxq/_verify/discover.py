@@ -34,11 +34,20 @@ def float_models_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("*.onnx") if path.is_file() and dtype_of(path) is None)
 
 
+def _check_exist(*paths: Path) -> None:
+    for path in paths:
+        if not path.exists():
+            raise Error(f"{path}: no such file or folder", "give an .onnx file, or a folder that holds some")
+
+
+def _floats_at(model: Path) -> list[Path]:
+    return [model] if model.is_file() else float_models_in(_model_folder(model))
+
+
 def find_float_models(model: Path) -> list[Path]:
     """The file itself, or the float models of a folder or a repository."""
-    if not model.exists():
-        raise Error(f"{model}: no such file or folder", "give an .onnx file, or a folder that holds some")
-    floats = [model] if model.is_file() else float_models_in(_model_folder(model))
+    _check_exist(model)
+    floats = _floats_at(model)
     if not floats:
         raise Error(f"{model}: no float model here or in its onnx folder", "give the original, not a quantized variant")
     return floats
@@ -46,11 +55,10 @@ def find_float_models(model: Path) -> list[Path]:
 
 def find_models(model: Path, quantized: Sequence[Path]) -> tuple[list[SubModel], list[str]]:
     """Returns the sub-models that have variants, and a note about those that have none."""
-    for path in (model, *quantized):
-        if not path.exists():
-            raise Error(f"{path}: no such file or folder", "give an .onnx file, or a folder that holds some")
-    floats = [model] if model.is_file() else float_models_in(_model_folder(model))
-    floats = [path for path in floats if path == model or not any(path.samefile(named) for named in quantized)]
+    _check_exist(model, *quantized)
+    floats = [
+        path for path in _floats_at(model) if path == model or not any(path.samefile(named) for named in quantized)
+    ]
     if not floats:
         raise Error(
             f"{model}: no float model here or in its onnx folder",

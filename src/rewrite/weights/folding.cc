@@ -1,5 +1,7 @@
 #include "rewrite/weights/folding.h"
 
+#include "analyse/constants.h"
+
 namespace onnxq {
 namespace {
 
@@ -36,10 +38,7 @@ class Finder {
   }
 
  private:
-  bool is_vector(ValueId value) const {
-    const TensorPtr& tensor = usage_.constant(value);
-    return tensor && tensor->bytes && tensor->type == ElementType::kFloat && tensor->dims == Dims{depth_};
-  }
+  bool is_vector(ValueId value) const { return is_float_vector(usage_.constant(value), depth_); }
 
   std::optional<Use> vector_operand(const Node& node) const {
     for (const std::size_t side : {0, 1}) {
