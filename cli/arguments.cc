@@ -8,8 +8,8 @@
 #include "base/choices.h"
 #include "base/error.h"
 #include "kernels/simd.h"
-#include "plan/options.h"
-#include "plan/target.h"
+#include "options/options.h"
+#include "options/target.h"
 #include "values.h"
 
 namespace onnxq {

@@ -5,7 +5,7 @@
 
 #include "arguments.h"
 #include "base/text.h"
-#include "io/file.h"
+#include "platform/file.h"
 #include "progress_bar.h"
 #include "summaries.h"
 #include "system.h"

@@ -8,7 +8,7 @@
 
 #include "base/choices.h"
 #include "base/text.h"
-#include "plan/modes.h"
+#include "options/modes.h"
 #include "table.h"
 
 namespace onnxq {

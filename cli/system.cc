@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "io/file.h"
+#include "platform/file.h"
 
 extern char** environ;
 

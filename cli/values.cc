@@ -7,7 +7,7 @@
 
 #include "base/choices.h"
 #include "base/error.h"
-#include "plan/options.h"
+#include "options/options.h"
 
 namespace onnxq {
 namespace {

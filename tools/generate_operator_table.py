@@ -1,6 +1,6 @@
-"""Writes src/ir/operator_table.inc from the schemas of the installed onnx and onnxruntime.
+"""Writes src/graph/operator_table.inc from the schemas of the installed onnx and onnxruntime.
 
-Run it with the newest of both after either gains operators. src/ir/operators.h explains the notation.
+Run it with the newest of both after either gains operators. src/graph/operators.h explains the notation.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import onnx
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
-TABLE = Path(__file__).resolve().parents[1] / "src" / "ir" / "operator_table.inc"
+TABLE = Path(__file__).resolve().parents[1] / "src" / "graph" / "operator_table.inc"
 MICROSOFT = "com.microsoft"
 
 FIXED_TYPES = {

@@ -16,7 +16,7 @@
 #include "base/choices.h"
 #include "command_line.h"
 #include "onnxq/onnxq.h"
-#include "plan/options.h"
+#include "options/options.h"
 #include "run/single_model.h"
 
 namespace onnxq {
@@ -142,8 +142,8 @@ nb::list run_quantize_static(nb::handle input, nb::handle output, nb::handle cal
   Settings settings = eight_bit_settings(per_channel, reduce_range, is_signed,
                                          {std::move(op_types), std::move(names), std::move(excluded_names)});
   settings.calibrated = true;
-  settings.static_form = {static_cast<Ranges>(find_choice(ranges, kRangesNames).value()), percentile,
-                          signed_activations, symmetric_activations, true};
+  settings.static_settings = {static_cast<Ranges>(find_choice(ranges, kRangesNames).value()), percentile,
+                              signed_activations, symmetric_activations, true};
   return run_single_model(
       {system_text(input), system_text(output), system_text(calibration), std::move(settings), external_data, {}});
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "analyse/usage.h"
+#include "graph/usage.h"
 
 namespace onnxq {
 

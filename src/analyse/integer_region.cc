@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "analyse/constants.h"
+#include "graph/constants.h"
 
 namespace onnxq {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "analyse/usage.h"
 #include "analyse/weights.h"
+#include "graph/usage.h"
 
 namespace onnxq {
 

@@ -66,9 +66,9 @@ ValueFacts Probe::facts(const Tensor& tensor) {
   return facts;
 }
 
-bool Probe::learn(const Misfit& misfit) {
+bool Probe::learn(const UnsuitedTensor& found) {
   const std::scoped_lock lock(mutex_);
-  return measured_.try_emplace(misfit.source->bytes.get(), misfit.extremes).second;
+  return measured_.try_emplace(found.source->bytes.get(), found.extremes).second;
 }
 
 }  // namespace onnxq

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "encode/write_tensors.h"
-#include "ir/tensor.h"
+#include "tensor/tensor.h"
 
 namespace onnxq {
 
@@ -22,13 +22,13 @@ struct ValueFacts {
 inline constexpr float kMaskLevel = -1e4F;
 
 // Looks at values without a pass over the weights: small tensors are read whole, large ones are sampled. Plans are made
-// on these facts; where encoding then meets a misfit, learn() corrects them and the plan is made again.
+// on these facts; where encoding then meets an unsuited tensor, learn() corrects them and the plan is made again.
 class Probe {
  public:
   // Safe to call concurrently. The tensor's bytes must outlive the probe.
   ValueFacts facts(const Tensor& tensor);
   // Returns false if that was known already.
-  bool learn(const Misfit& misfit);
+  bool learn(const UnsuitedTensor& found);
 
  private:
   std::mutex mutex_;

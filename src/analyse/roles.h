@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ir/graph.h"
+#include "graph/graph.h"
 
 namespace onnxq {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_set>
 
-#include "analyse/fates.h"
+#include "analyse/final_roles.h"
 
 namespace onnxq {
 namespace {
@@ -50,7 +50,7 @@ Channels last_axis_channels(const Tensor& tensor, Axis axis) { return {tensor.el
 
 class WeightFinder {
  public:
-  WeightFinder(const Model& model, const Usage& usage) : usage_(usage), fates_(model) {}
+  WeightFinder(const ModelGraph& model, const Usage& usage) : usage_(usage), final_roles_(model) {}
 
   Weight describe(const Initializer& initializer) const {
     Weight weight{.value = initializer.value, .tensor = initializer.tensor};
@@ -59,7 +59,8 @@ class WeightFinder {
     for (std::size_t next = 0; next < views.size(); ++next) {
       const View view = views[next];
       if (usage_.is_output(view.value)) {
-        weight.readers.push_back({nullptr, 0, fates_.as_output(view.value), view.type, trailing_channels(tensor)});
+        weight.readers.push_back(
+            {nullptr, 0, final_roles_.as_output(view.value), view.type, trailing_channels(tensor)});
       }
       for (const Use& use : usage_.readers(view.value)) {
         if (const auto alias = use.input == 0 ? view_through(*use.node, tensor, view) : std::nullopt) {
@@ -97,7 +98,7 @@ class WeightFinder {
         const std::int64_t axis = node.int_or("axis", 0);
         const bool takes_rows = tensor.rank() >= 2 && (axis == 0 || axis == -tensor.rank());
         settle(takes_rows && node.input(1) != kAbsent && node.output() != kAbsent,
-               {tensor.dims.front(), view.transposed ? Axis::kColumns : Axis::kRows}, fates_.of(node, use.input));
+               {tensor.dims.front(), view.transposed ? Axis::kColumns : Axis::kRows}, final_roles_.of(node, use.input));
         break;
       }
       case Role::kConv:
@@ -107,13 +108,13 @@ class WeightFinder {
         settle(tensor.rank() == 3, last_axis_channels(tensor, Axis::kRows), Role::kLinear);
         break;
       default:
-        reader.role = fates_.of(node, use.input);
+        reader.role = final_roles_.of(node, use.input);
     }
     return reader;
   }
 
   const Usage& usage_;
-  Fates fates_;
+  FinalRoles final_roles_;
 };
 
 }  // namespace
@@ -136,7 +137,7 @@ const Reader* Weight::reader(Role role) const {
 
 bool Weight::is_learned() const { return std::ranges::any_of(readers, onnxq::is_learned, &Reader::role); }
 
-std::vector<Weight> find_weights(const Model& model, const Usage& usage) {
+std::vector<Weight> find_weights(const ModelGraph& model, const Usage& usage) {
   const WeightFinder finder(model, usage);
   std::unordered_set<ValueId> inputs;
   for (const ValueInfo& input : model.graph.inputs) inputs.insert(input.value);

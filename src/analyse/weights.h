@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "analyse/roles.h"
-#include "analyse/usage.h"
 #include "encode/encoders.h"
-#include "ir/graph.h"
+#include "graph/graph.h"
+#include "graph/usage.h"
 
 namespace onnxq {
 
@@ -54,6 +54,6 @@ struct Weight {
   bool is_only_looked_up() const;
 };
 
-std::vector<Weight> find_weights(const Model& model, const Usage& usage);
+std::vector<Weight> find_weights(const ModelGraph& model, const Usage& usage);
 
 }  // namespace onnxq

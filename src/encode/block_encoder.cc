@@ -112,7 +112,7 @@ class BlockEncoder final : public Encoder {
 
   BlockSpec spec_;
   Shape shape_;  // [channels, depth]
-  kernels::BlockFormat format_;
+  kernels::BlockCodecat format_;
 };
 
 BlockTensors make_tensors(const TensorPtr& source, const BlockSpec& spec) {

@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "tensor/tensor.h"
 
 namespace onnxq {
 
@@ -107,7 +107,7 @@ struct Bnb4Tensors {
 struct HalfSpec {
   float least = 0;
   float greatest = 65504;
-  bool may_clamp = false;  // Whether values outside float16's range are expected, as in a mask, and so no misfit.
+  bool may_clamp = false;  // Whether values outside float16's range are expected, as in a mask, and so suit it.
 
   bool operator==(const HalfSpec&) const = default;
 };

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "base/arithmetic.h"
-#include "ir/tensor.h"
+#include "tensor/tensor.h"
 
 namespace onnxq {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/workers.h"
-#include "ir/tensor.h"
+#include "tensor/tensor.h"
 
 namespace onnxq {
 

@@ -46,7 +46,7 @@ class Writer {
     while (scratches_.size() < workers.count()) scratches_.emplace_back(limit_ * kJobBytesPerElement);
   }
 
-  std::vector<Misfit> run() {
+  std::vector<UnsuitedTensor> run() {
     std::uint64_t total = 0;
     for (const Source& source : sources_) total += bytes_to_read(source);
     workers_->expect(total);
@@ -60,7 +60,7 @@ class Writer {
       }
     }
     run_wave();
-    return misfits();
+    return unsuited();
   }
 
  private:
@@ -182,8 +182,8 @@ class Writer {
     return nullptr;
   }
 
-  std::vector<Misfit> misfits() const {
-    std::vector<Misfit> found;
+  std::vector<UnsuitedTensor> unsuited() const {
+    std::vector<UnsuitedTensor> found;
     for (std::size_t source = 0; source < sources_.size(); ++source) {
       if (const Encoder* encoder = first_unsuited(source)) found.push_back({encoder->source(), extremes_[source]});
     }
@@ -208,11 +208,12 @@ class Writer {
 
 }  // namespace
 
-std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers) {
+std::vector<UnsuitedTensor> write_tensors(std::span<const Placement> placements, Workers& workers) {
   return write_tensors(placements, workers, workers.memory_each());
 }
 
-std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers, std::uint64_t memory_each) {
+std::vector<UnsuitedTensor> write_tensors(std::span<const Placement> placements, Workers& workers,
+                                          std::uint64_t memory_each) {
   return Writer(placements, workers, memory_each).run();
 }
 

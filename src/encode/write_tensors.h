@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/workers.h"
-#include "io/file.h"
-#include "ir/tensor.h"
+#include "platform/file.h"
+#include "tensor/tensor.h"
 
 namespace onnxq {
 
@@ -34,16 +34,17 @@ inline bool suits_half(float largest_finite) {
 // A source whose values turned out not to suit a form that was asked of it, so that its output is of no use. NaN and
 // infinity suit only half() with `may_clamp` and transposed(). The other forms with float16 results need suits_half(),
 // unless the source is float16 itself.
-struct Misfit {
+struct UnsuitedTensor {
   TensorPtr source;
   Extremes extremes;  // Of the whole source.
 };
 
 // Fills every placement, in tile jobs within the workers' memory budget. A job reads a tile of a source once and gives
 // it to all the encoders of that source. The bytes do not depend on the threads, the budget or the instruction set.
-// Returns the misfits, in order of first placement.
-std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers);
+// Returns the tensors whose values do not suit their encoder, in order of first placement.
+std::vector<UnsuitedTensor> write_tensors(std::span<const Placement> placements, Workers& workers);
 // The same with a budget for each worker that may be smaller than Workers ever gives, so small sources have many tiles.
-std::vector<Misfit> write_tensors(std::span<const Placement> placements, Workers& workers, std::uint64_t memory_each);
+std::vector<UnsuitedTensor> write_tensors(std::span<const Placement> placements, Workers& workers,
+                                          std::uint64_t memory_each);
 
 }  // namespace onnxq

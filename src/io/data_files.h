@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "io/file.h"
+#include "platform/file.h"
 
 namespace onnxq {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "io/file.h"
-#include "io/folder_lock.h"
+#include "platform/file.h"
+#include "platform/folder_lock.h"
 
 namespace onnxq {
 

@@ -41,10 +41,10 @@ struct Range {
   Floats high;
 };
 
-HWY_INLINE float top_code(const BlockFormat& format) { return static_cast<float>((1 << format.bits) - 1); }
-HWY_INLINE float middle_code(const BlockFormat& format) { return static_cast<float>(1 << (format.bits - 1)); }
+HWY_INLINE float top_code(const BlockCodecat& format) { return static_cast<float>((1 << format.bits) - 1); }
+HWY_INLINE float middle_code(const BlockCodecat& format) { return static_cast<float>(1 << (format.bits - 1)); }
 
-HWY_INLINE const Schedule& schedule_of(const BlockFormat& format) {
+HWY_INLINE const Schedule& schedule_of(const BlockCodecat& format) {
   if (format.bits == 4) return format.symmetric ? kFourBitsSymmetric : kFourBits;
   return format.symmetric ? kTwoBitsSymmetric : kTwoBits;
 }
@@ -67,7 +67,7 @@ HWY_INLINE Floats before_truncation(Floats code, Floats top) {
 }
 
 // The grid with a scale that the format can store, and with finite ends.
-HWY_INLINE Grid storable(const Grid& grid, const BlockFormat& format) {
+HWY_INLINE Grid storable(const Grid& grid, const BlockCodecat& format) {
   Floats size = hn::Abs(grid.scale);
   if (format.half_scales) {
     size = nearest_half(size);
@@ -78,7 +78,7 @@ HWY_INLINE Grid storable(const Grid& grid, const BlockFormat& format) {
   return {hn::CopySign(size, grid.scale), grid.zero};
 }
 
-HWY_INLINE Grid spanning_grid(const Panel& panel, const Range& range, const BlockFormat& format) {
+HWY_INLINE Grid spanning_grid(const Panel& panel, const Range& range, const BlockCodecat& format) {
   if (format.symmetric) {
     // A block of zeros takes the sign of its first.
     const Floats extreme = hn::IfThenElse(hn::Eq(range.low, range.high), panel.at(0), extreme_of(range));
@@ -108,7 +108,7 @@ struct Rounder {
   }
 };
 
-HWY_INLINE Rounder rounder_of(Floats inverse, Floats zero, const BlockFormat& format) {
+HWY_INLINE Rounder rounder_of(Floats inverse, Floats zero, const BlockCodecat& format) {
   return {inverse, {hn::Neg(zero), hn::Sub(all(top_code(format)), zero)}};
 }
 
@@ -119,7 +119,7 @@ struct Trial {
   Floats squares;
 };
 
-HWY_INLINE Trial start_trial(float steps, const Range& range, const BlockFormat& format) {
+HWY_INLINE Trial start_trial(float steps, const Range& range, const BlockCodecat& format) {
   const Floats top = all(top_code(format));
   Floats zero = all(middle_code(format));
   const Floats width = format.symmetric ? hn::Neg(extreme_of(range)) : hn::Sub(range.high, range.low);
@@ -152,7 +152,7 @@ HWY_INLINE void keep_better(const Trial& trial, Grid& best, Floats& gain) {
 // `plain` unless `other` gives less error.
 template <bool kWeighted>
 HWY_INLINE Grid better_grid(const Panel& panel, const Grid& plain, const Grid& other, Floats unit,
-                            const BlockFormat& format, const float* importance) {
+                            const BlockCodecat& format, const float* importance) {
   const Rounder plain_rounder = rounder_of(reciprocal(plain.scale), plain.zero, format);
   const Rounder other_rounder = rounder_of(reciprocal(other.scale), other.zero, format);
   const Floats plain_scale = hn::Mul(plain.scale, unit);
@@ -173,7 +173,7 @@ HWY_INLINE Grid better_grid(const Panel& panel, const Grid& plain, const Grid& o
 }
 
 template <bool kWeighted>
-HWY_INLINE Grid searched_grid(const Panel& panel, const Range& range, const Grid& plain, const BlockFormat& format,
+HWY_INLINE Grid searched_grid(const Panel& panel, const Range& range, const Grid& plain, const BlockCodecat& format,
                               const float* importance) {
   const Schedule& schedule = schedule_of(format);
   const Floats unit = unit_of(range);
@@ -228,7 +228,7 @@ HWY_INLINE void store_codes(const Panel& panel, const Grid& grid, std::size_t bl
   }
 }
 
-void encode_blocks(const Channels& channels, const BlockFormat& format, const float* importance,
+void encode_blocks(const Channels& channels, const BlockCodecat& format, const float* importance,
                    const BlockOutput& out) {
   const std::size_t blocks = (channels.depth + format.block_size - 1) / format.block_size;
   const std::size_t words = format.block_size * static_cast<std::size_t>(format.bits) / 32;
@@ -264,7 +264,7 @@ namespace onnxq::kernels {
 
 HWY_EXPORT(encode_blocks);
 
-void encode_blocks(const Channels& channels, const BlockFormat& format, std::span<const float> importance,
+void encode_blocks(const Channels& channels, const BlockCodecat& format, std::span<const float> importance,
                    const BlockOutput& out) {
   ONNXQ_DISPATCH(encode_blocks)(channels, format, importance.empty() ? nullptr : importance.data(), out);
 }

@@ -9,7 +9,7 @@
 
 namespace onnxq::kernels {
 
-struct BlockFormat {
+struct BlockCodecat {
   int bits = 4;                 // 2 or 4
   std::size_t block_size = 32;  // A power of two from 16 to 256.
   bool symmetric = false;       // Whether every zero point is the middle code.
@@ -26,7 +26,7 @@ struct BlockOutput {
 };
 
 // `importance` weighs the squared error of each step in a search; it may be empty.
-void encode_blocks(const Channels& channels, const BlockFormat& format, std::span<const float> importance,
+void encode_blocks(const Channels& channels, const BlockCodecat& format, std::span<const float> importance,
                    const BlockOutput& out);
 
 }  // namespace onnxq::kernels

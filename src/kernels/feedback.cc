@@ -36,7 +36,7 @@ struct Spans {
   float most;
 };
 
-constexpr Spans spans_of(const BlockFormat& format) {
+constexpr Spans spans_of(const BlockCodecat& format) {
   if (format.bits == 4) return format.symmetric ? Spans{6.5F, 9.5F} : Spans{13.0F, 17.0F};
   return format.symmetric ? Spans{1.6F, 3.4F} : Spans{2.6F, 5.4F};
 }
@@ -96,7 +96,7 @@ HWY_INLINE Floats within(Floats values, Floats low, Floats high) {
   return hn::Min(hn::IfThenElse(hn::Gt(values, low), values, low), high);
 }
 
-HWY_INLINE Grids trial_grids(const Extent& extent, float steps, bool leans_up, const BlockFormat& format) {
+HWY_INLINE Grids trial_grids(const Extent& extent, float steps, bool leans_up, const BlockCodecat& format) {
   const Floats top = all(static_cast<float>((1 << format.bits) - 1));
   Grids grids;
   for_each_chain([&](std::size_t i, std::size_t /*lane*/) HWY_ATTR {
@@ -116,7 +116,7 @@ HWY_INLINE Grids trial_grids(const Extent& extent, float steps, bool leans_up, c
 }
 
 // Fills the block's levels and errors, and returns the loss.
-HWY_NOINLINE Bundle round_block(const Block& block, const Grids& grids, const BlockFormat& format) {
+HWY_NOINLINE Bundle round_block(const Block& block, const Grids& grids, const BlockCodecat& format) {
   const Floats top = all(static_cast<float>((1 << format.bits) - 1));
   Bundle inverses;
   Bundle losses;
@@ -139,7 +139,7 @@ HWY_NOINLINE Bundle round_block(const Block& block, const Grids& grids, const Bl
   return losses;
 }
 
-HWY_INLINE Grids best_grids(const Block& block, const BlockFormat& format) {
+HWY_INLINE Grids best_grids(const Block& block, const BlockCodecat& format) {
   const Extent extent = ideal_extent(block);
   const Spans spans = spans_of(format);
   const std::size_t trials = std::max(kFewestTrials, kTrialSteps / format.block_size);
@@ -163,7 +163,7 @@ HWY_INLINE Grids best_grids(const Block& block, const BlockFormat& format) {
 // Encodes up to kStrip channels.
 class StripEncoder {
  public:
-  StripEncoder(const Channels& channels, const BlockFormat& format, const Feedback& feedback, float* work,
+  StripEncoder(const Channels& channels, const BlockCodecat& format, const Feedback& feedback, float* work,
                const BlockOutput& out)
       : channels_(channels),
         format_(format),
@@ -247,7 +247,7 @@ class StripEncoder {
 
   Panel panel_;
   const Channels& channels_;
-  const BlockFormat& format_;
+  const BlockCodecat& format_;
   const Feedback& feedback_;
   const BlockOutput& out_;
   Strip errors_;  // Of every turn so far. The others hold one block.
@@ -259,7 +259,7 @@ class StripEncoder {
   std::size_t width_ = 0;
 };
 
-void encode_with_feedback(const Channels& channels, const BlockFormat& format, const Feedback& feedback, float* work,
+void encode_with_feedback(const Channels& channels, const BlockCodecat& format, const Feedback& feedback, float* work,
                           const BlockOutput& out) {
   StripEncoder encoder(channels, format, feedback, work, out);
   for (std::size_t channel = 0; channel < channels.count; channel += kStrip) encoder.encode(channel);
@@ -274,7 +274,7 @@ namespace onnxq::kernels {
 
 HWY_EXPORT(encode_with_feedback);
 
-void encode_with_feedback(const Channels& channels, const BlockFormat& format, const Feedback& feedback,
+void encode_with_feedback(const Channels& channels, const BlockCodecat& format, const Feedback& feedback,
                           std::span<float> work, const BlockOutput& out) {
   ONNXQ_DISPATCH(encode_with_feedback)(channels, format, feedback, work.data(), out);
 }

@@ -24,7 +24,7 @@ constexpr std::size_t feedback_work_size(std::size_t depth, std::size_t block_si
 }
 
 // As encode_blocks(), for whole channels whose values suit float16 and whose scales are rounded to it.
-void encode_with_feedback(const Channels& channels, const BlockFormat& format, const Feedback& feedback,
+void encode_with_feedback(const Channels& channels, const BlockCodecat& format, const Feedback& feedback,
                           std::span<float> work, const BlockOutput& out);
 
 }  // namespace onnxq::kernels

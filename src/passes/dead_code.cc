@@ -9,7 +9,7 @@ namespace {
 
 class Sweeper {
  public:
-  explicit Sweeper(Model& model) : model_(model), live_(model.values.size()), removed_(model.values.size()) {}
+  explicit Sweeper(ModelGraph& model) : model_(model), live_(model.values.size()), removed_(model.values.size()) {}
 
   void sweep(Graph& graph) {
     for (const ValueInfo& output : graph.outputs) live_[output.value] = true;
@@ -54,14 +54,14 @@ class Sweeper {
     nodes.erase(nodes.begin(), kept);
   }
 
-  Model& model_;
+  ModelGraph& model_;
   std::vector<bool> live_;
   std::vector<bool> removed_;
 };
 
 }  // namespace
 
-void remove_dead_code(Model& model) {
+void remove_dead_code(ModelGraph& model) {
   Sweeper sweeper(model);
   sweeper.sweep(model.graph);
   sweeper.drop_stale_value_info();

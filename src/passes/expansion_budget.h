@@ -5,8 +5,8 @@
 #include <string>
 
 #include "base/error.h"
-#include "ir/graph.h"
-#include "ir/limits.h"
+#include "graph/graph.h"
+#include "graph/limits.h"
 
 namespace onnxq {
 

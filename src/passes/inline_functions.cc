@@ -5,11 +5,11 @@
 #include <unordered_map>
 #include <utility>
 
-#include "analyse/constants.h"
 #include "analyse/roles.h"
 #include "analyse/weights.h"
-#include "ir/functions.h"
-#include "ir/limits.h"
+#include "graph/constants.h"
+#include "graph/functions.h"
+#include "graph/limits.h"
 #include "passes/expansion_budget.h"
 
 namespace onnxq {
@@ -127,7 +127,7 @@ class Instance {
 
 class Inliner {
  public:
-  Inliner(Model& model, Inline which)
+  Inliner(ModelGraph& model, Inline which)
       : model_(model),
         which_(which),
         index_(model),
@@ -216,7 +216,7 @@ class Inliner {
     });
   }
 
-  Model& model_;
+  ModelGraph& model_;
   Inline which_;
   FunctionIndex index_;
   std::vector<TensorPtr> constants_;
@@ -228,7 +228,7 @@ class Inliner {
 
 }  // namespace
 
-void inline_functions(Model& model, Inline which) {
+void inline_functions(ModelGraph& model, Inline which) {
   if (!model.functions.empty()) Inliner(model, which).run();
 }
 

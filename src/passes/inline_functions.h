@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ir/graph.h"
+#include "graph/graph.h"
 
 namespace onnxq {
 
@@ -12,6 +12,6 @@ enum class Inline : std::uint8_t {
 };
 
 // Replaces calls of the model's own functions by their bodies, and drops the functions that this leaves without a call.
-void inline_functions(Model& model, Inline which);
+void inline_functions(ModelGraph& model, Inline which);
 
 }  // namespace onnxq

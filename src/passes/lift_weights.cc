@@ -4,8 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
-#include "analyse/constants.h"
 #include "analyse/weights.h"
+#include "graph/constants.h"
 
 namespace onnxq {
 namespace {
@@ -21,7 +21,7 @@ void drop_inputs(Graph& graph, const std::unordered_set<ValueId>& values) {
   std::erase_if(graph.inputs, [&](const ValueInfo& input) { return values.contains(input.value); });
 }
 
-void lift_from(Graph& graph, Model& model, std::vector<Initializer>& lifted) {
+void lift_from(Graph& graph, ModelGraph& model, std::vector<Initializer>& lifted) {
   const std::unordered_set<ValueId> inputs = values_of(graph.inputs);
   const std::unordered_set<ValueId> outputs = values_of(graph.outputs);
   std::vector<Node> aliases;
@@ -50,7 +50,7 @@ void lift_from(Graph& graph, Model& model, std::vector<Initializer>& lifted) {
   graph.nodes.insert(graph.nodes.begin(), aliases.begin(), aliases.end());
 }
 
-void drop_weight_inputs(Model& model) {
+void drop_weight_inputs(ModelGraph& model) {
   const std::unordered_set<ValueId> initializers = values_of(model.graph.initializers);
   const auto has_default = [&](const ValueInfo& input) { return initializers.contains(input.value); };
   const auto listed = static_cast<std::size_t>(std::ranges::count_if(model.graph.inputs, has_default));
@@ -68,14 +68,14 @@ void drop_weight_inputs(Model& model) {
 
 }  // namespace
 
-void unlist_initializers(Model& model) {
+void unlist_initializers(ModelGraph& model) {
   if (model.ir_version >= 4) return;
   model.ir_version = 4;
   if (model.opsets.empty()) model.import_domain("", 1);
   for_each_graph(model.graph, [](Graph& graph) { drop_inputs(graph, values_of(graph.initializers)); });
 }
 
-void lift_weights(Model& model) {
+void lift_weights(ModelGraph& model) {
   std::vector<Initializer> lifted;
   for_each_graph(model.graph, [&](Graph& graph) { lift_from(graph, model, lifted); });
   std::ranges::move(lifted, std::back_inserter(model.graph.initializers));

@@ -99,7 +99,7 @@ void merge_round(std::vector<Group>& groups, Workers& workers, std::vector<Node>
 
 }  // namespace
 
-void merge_duplicates(Model& model, Workers& workers) {
+void merge_duplicates(ModelGraph& model, Workers& workers) {
   Graph& graph = model.graph;
   std::vector<Group> groups = group_weights(graph);
   std::vector<Node> aliases;

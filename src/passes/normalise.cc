@@ -6,7 +6,7 @@
 
 namespace onnxq {
 
-Model normalise(Model model, bool compat, Workers& workers) {
+ModelGraph normalise(ModelGraph model, bool compat, Workers& workers) {
   unlist_initializers(model);
   if (!compat) {
     inline_functions(model, Inline::kAroundWeights);

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "base/workers.h"
-#include "ir/graph.h"
+#include "graph/graph.h"
 
 namespace onnxq {
 
 // Makes the weights visible. Compat must see the graph as the old script did.
-Model normalise(Model model, bool compat, Workers& workers);
+ModelGraph normalise(ModelGraph model, bool compat, Workers& workers);
 
 }  // namespace onnxq

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "base/text.h"
-#include "plan/target.h"
+#include "options/target.h"
 
 namespace onnxq {
 namespace {
@@ -24,7 +24,7 @@ std::string reason_for(const Tensor& tensor, const RewriteContext& context) {
 
 }  // namespace
 
-std::vector<KeptWeight> find_kept_weights(const Model& variant, const RewriteContext& context) {
+std::vector<KeptWeight> find_kept_weights(const ModelGraph& variant, const RewriteContext& context) {
   std::vector<KeptWeight> kept;
   for_each_tensor(variant, [&](const std::string& name, const Tensor& tensor) {
     const bool is_wide = tensor.type == ElementType::kFloat || tensor.type == ElementType::kDouble ||
@@ -37,7 +37,7 @@ std::vector<KeptWeight> find_kept_weights(const Model& variant, const RewriteCon
   return kept;
 }
 
-std::vector<std::string> target_warnings(const Model& variant, const Settings& settings, bool has_data_files) {
+std::vector<std::string> target_warnings(const ModelGraph& variant, const Settings& settings, bool has_data_files) {
   const TargetTraits& target = traits(settings.target);
   std::vector<std::string> warnings;
   if (variant.ir_version > target.highest_ir_version || variant.opset() > target.highest_opset) {

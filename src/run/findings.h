@@ -4,18 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph.h"
+#include "graph/graph.h"
 #include "onnxq/onnxq.h"
-#include "plan/plan.h"
-#include "rewrite/context.h"
+#include "quantize/context.h"
+#include "quantize/plan.h"
 
 namespace onnxq {
 
 // The large float tensors that `variant` stores as they were read, largest first.
-std::vector<KeptWeight> find_kept_weights(const Model& variant, const RewriteContext& context);
+std::vector<KeptWeight> find_kept_weights(const ModelGraph& variant, const RewriteContext& context);
 
 // Where the target will not load the variant, or is known to run it slower than the float model.
-std::vector<std::string> target_warnings(const Model& variant, const Settings& settings, bool has_data_files);
+std::vector<std::string> target_warnings(const ModelGraph& variant, const Settings& settings, bool has_data_files);
 
 // Whether much of the model is unpacked at load, and so takes as much memory as before.
 bool mostly_unpacks(const AnalysedModel& analysed, const Plan& plan);

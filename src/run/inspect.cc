@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "format/onnx_reader.h"
+#include "formats/onnx/reader.h"
 #include "onnxq/onnxq.h"
 #include "run/system_errors.h"
 
@@ -25,7 +25,7 @@ bool is_quantized_operator(const Node& node) {
          std::ranges::any_of(kPatterns, [&](std::string_view pattern) { return matches_glob(pattern, node.op_type); });
 }
 
-PortInfo describe_port(const Model& model, const ValueInfo& info) {
+PortInfo describe_port(const ModelGraph& model, const ValueInfo& info) {
   PortInfo port = {model.values.name(info.value), "unknown", std::nullopt};
   if (!info.type) return port;
   constexpr std::array<std::string_view, 4> kContainers = {"sequence<", "optional<", "map<", "sparse<"};
@@ -39,7 +39,7 @@ PortInfo describe_port(const Model& model, const ValueInfo& info) {
   return port;
 }
 
-void describe_interface(const Model& model, InspectReport& report) {
+void describe_interface(const ModelGraph& model, InspectReport& report) {
   std::vector<bool> is_stored(model.values.size());
   for (const Initializer& initializer : model.graph.initializers) is_stored[initializer.value] = true;
   for (const ValueInfo& input : model.graph.inputs) {
@@ -48,7 +48,7 @@ void describe_interface(const Model& model, InspectReport& report) {
   for (const ValueInfo& output : model.graph.outputs) report.outputs.push_back(describe_port(model, output));
 }
 
-std::vector<const Graph*> all_graphs(const Model& model) {
+std::vector<const Graph*> all_graphs(const ModelGraph& model) {
   std::vector<const Graph*> graphs;
   const auto add = [&](const Graph& graph) { graphs.push_back(&graph); };
   for_each_graph(model.graph, add);
@@ -85,7 +85,7 @@ struct StoredTensor {
   std::uint64_t bytes = 0;
 };
 
-std::vector<StoredTensor> stored_tensors(const Model& model, std::span<const Graph* const> graphs) {
+std::vector<StoredTensor> stored_tensors(const ModelGraph& model, std::span<const Graph* const> graphs) {
   std::vector<const Node*> first_reader(model.values.size());
   for (const Graph* graph : graphs) {
     for (const Node& node : graph->nodes) {
@@ -132,7 +132,7 @@ std::vector<TensorGroup> group(std::span<const StoredTensor> tensors, const Name
   return sorted;
 }
 
-void weigh_tensors(const Model& model, std::span<const Graph* const> graphs, InspectReport& report) {
+void weigh_tensors(const ModelGraph& model, std::span<const Graph* const> graphs, InspectReport& report) {
   std::vector<StoredTensor> tensors = stored_tensors(model, graphs);
   const auto type_of = [](const StoredTensor& stored) { return element_name(stored.tensor->type); };
   const auto reader_of = [](const StoredTensor& stored) {

@@ -5,12 +5,12 @@
 #include <unordered_map>
 
 #include "base/error.h"
-#include "plan/modes.h"
-#include "plan/scheme.h"
-#include "run/config_record.h"
-#include "run/inputs.h"
-#include "run/output_folders.h"
-#include "run/repository.h"
+#include "options/modes.h"
+#include "quantize/scheme.h"
+#include "repository/config_record.h"
+#include "repository/inputs.h"
+#include "repository/output_folders.h"
+#include "repository/repository.h"
 #include "run/resolve.h"
 #include "run/system_errors.h"
 #include "run/variants.h"

@@ -6,9 +6,9 @@
 
 #include "base/choices.h"
 #include "base/error.h"
-#include "plan/modes.h"
-#include "plan/scheme.h"
-#include "plan/target.h"
+#include "options/modes.h"
+#include "options/target.h"
+#include "quantize/scheme.h"
 
 namespace onnxq {
 namespace {
@@ -111,7 +111,8 @@ Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<c
   settings.method = options.compat ? Method::kRtn : options.method;
   settings.is_symmetric = settings.method == Method::kRtn;
   settings.calibrated = !options.calibration.empty();
-  if (options.static_ranges && settings.is_eight_bit()) settings.static_form = StaticForm{*options.static_ranges};
+  if (options.static_ranges && settings.is_eight_bit())
+    settings.static_settings = StaticSettings{*options.static_ranges};
   // Level 4 gives garbage where a CPU runtime moves a float16 node to float32, and these modes are meant for GPUs.
   if (settings.computes_in_half()) settings.accuracy_level.reset();
   if (traits(mode).block_size != 0) settings.block_size = traits(mode).block_size;
@@ -128,7 +129,7 @@ Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<c
 
 }  // namespace
 
-std::vector<std::string> list_op_types(const Model& model) {
+std::vector<std::string> list_op_types(const ModelGraph& model) {
   Names op_types;
   collect_op_types(model.graph, op_types);
   return {op_types.begin(), op_types.end()};

@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "format/quantize_config.h"
-#include "format/recipe.h"
-#include "ir/graph.h"
-#include "run/inputs.h"
+#include "graph/graph.h"
+#include "quantize/files/quantize_config.h"
+#include "quantize/files/recipe.h"
+#include "repository/inputs.h"
 
 namespace onnxq {
 
 // The sorted operator names that a config lists for a model: those of its graph and subgraphs, without its functions.
-std::vector<std::string> list_op_types(const Model& model);
+std::vector<std::string> list_op_types(const ModelGraph& model);
 
 class Resolver {
  public:

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/error.h"
-#include "format/escaped_names.h"
+#include "formats/json/escaped_names.h"
+#include "measure/instrument.h"
 #include "passes/normalise.h"
-#include "rewrite/instrument.h"
 #include "run/system_errors.h"
 #include "run/variants.h"
 

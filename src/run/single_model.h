@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/workers.h"
-#include "plan/settings.h"
+#include "options/settings.h"
 
 namespace onnxq {
 

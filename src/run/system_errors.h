@@ -4,7 +4,7 @@
 #include <system_error>
 
 #include "base/error.h"
-#include "io/file.h"
+#include "platform/file.h"
 
 namespace onnxq {
 

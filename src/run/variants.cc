@@ -6,18 +6,18 @@
 #include <utility>
 
 #include "base/error.h"
-#include "emit/layout.h"
+#include "compat/rewrite.h"
+#include "formats/onnx/layout.h"
 #include "kernels/simd.h"
+#include "lower/block_guards.h"
+#include "lower/half/convert.h"
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
 #include "passes/normalise.h"
-#include "plan/balance.h"
-#include "plan/plan.h"
-#include "rewrite/block_guards.h"
-#include "rewrite/compat/rewrite.h"
-#include "rewrite/half/convert.h"
-#include "rewrite/static/rewrite.h"
-#include "rewrite/weights/rewrite.h"
+#include "quantize/balance.h"
+#include "quantize/plan.h"
+#include "quantize/rewrite.h"
+#include "quantize/static/rewrite.h"
 #include "run/findings.h"
 
 namespace onnxq {
@@ -26,7 +26,7 @@ namespace {
 // The variants of one model that start from the same graph.
 class Pipeline {
  public:
-  Pipeline(Model model, const Statistics& statistics, std::span<const VariantRequest> requests,
+  Pipeline(ModelGraph model, const Statistics& statistics, std::span<const VariantRequest> requests,
            std::uint64_t max_file_size, Workers& workers)
       : requests_(requests),
         max_file_size_(max_file_size),
@@ -51,10 +51,10 @@ class Pipeline {
       // From here on every offset is fixed.
       std::vector<Placement> placements;
       for (auto& layout : layouts) std::exchange(layout, nullptr)->stage(*folder, placements);
-      const std::vector<Misfit> misfits = write_tensors(placements, workers_);
+      const std::vector<UnsuitedTensor> unsuited = write_tensors(placements, workers_);
       folder->close_staged();
-      if (misfits.empty()) return std::move(built_);
-      for (const Misfit& misfit : misfits) learn(misfit);
+      if (unsuited.empty()) return std::move(built_);
+      for (const UnsuitedTensor& found : unsuited) learn(found);
     }
   }
 
@@ -73,10 +73,10 @@ class Pipeline {
     return plans;
   }
 
-  Model rewrite(const Plan& plan, RewriteContext& context) {
-    Model model = context.settings.compat ? analysed_.model : rewrite_weights(analysed_, plan, balancer_, context);
+  ModelGraph rewrite(const Plan& plan, RewriteContext& context) {
+    ModelGraph model = context.settings.compat ? analysed_.model : rewrite_weights(analysed_, plan, balancer_, context);
     if (context.settings.compat && context.settings.mode != Mode::kFp16) rewrite_compat(model, context);
-    if (context.settings.static_form) rewrite_static(model, analysed_, plan, context);
+    if (context.settings.static_settings) rewrite_static(model, analysed_, plan, context);
     remove_dead_code(model);
     if (context.settings.computes_in_half()) {
       inline_functions(model, Inline::kAll);
@@ -95,7 +95,7 @@ class Pipeline {
                            .observed = observed_,
                            .pinned = plan.pinned,
                            .warnings = plan.warnings};
-    const Model model = rewrite(plan, context);
+    const ModelGraph model = rewrite(plan, context);
     auto layout = std::make_unique<Layout>(model, request.path.filename(), max_file_size_, request.storage);
 
     built = {.report = {.mode = request.settings.mode,
@@ -119,15 +119,15 @@ class Pipeline {
     return layout;
   }
 
-  void learn(const Misfit& misfit) {
-    if (probe_.learn(misfit)) return;
-    std::string name = misfit.source->name;
+  void learn(const UnsuitedTensor& found) {
+    if (probe_.learn(found)) return;
+    std::string name = found.source->name;
     for_each_tensor(analysed_.model, [&](const std::string& value_name, const Tensor& tensor) {
-      if (tensor.bytes == misfit.source->bytes) name = value_name;
+      if (tensor.bytes == found.source->bytes) name = value_name;
     });
-    if (misfit.extremes.has_nan || misfit.extremes.has_infinity) fail_not_finite(name, misfit.extremes);
+    if (found.extremes.has_nan || found.extremes.has_infinity) fail_not_finite(name, found.extremes);
     fail_input(
-        formatted("weight {} reaches {}, which does not suit float16", quote(name), misfit.extremes.largest_finite),
+        formatted("weight {} reaches {}, which does not suit float16", quote(name), found.extremes.largest_finite),
         "leave that weight as it is with --keep");
   }
 
@@ -159,7 +159,7 @@ std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* c
       const auto alike =
           requests.first(static_cast<std::size_t>(std::ranges::find_if(requests, differs) - requests.begin()));
       requests = requests.subspan(alike.size());
-      Model model = requests.empty() ? std::exchange(input.model, {}) : input.model;
+      ModelGraph model = requests.empty() ? std::exchange(input.model, {}) : input.model;
       std::ranges::move(Pipeline(std::move(model), statistics, alike, max_file_size, workers).run(folder),
                         std::back_inserter(built));
     }

@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "base/workers.h"
-#include "emit/layout.h"
-#include "format/calibration.h"
-#include "format/onnx_reader.h"
+#include "formats/onnx/layout.h"
+#include "formats/onnx/reader.h"
 #include "io/output_folder.h"
 #include "onnxq/onnxq.h"
-#include "plan/settings.h"
+#include "options/settings.h"
+#include "quantize/files/calibration.h"
 
 namespace onnxq {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/text.h"
-#include "format/json.h"
+#include "formats/json/json.h"
 #include "run/single_model.h"
 #include "support.h"
 

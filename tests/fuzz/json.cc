@@ -1,13 +1,13 @@
 // Each JSON reader refuses its input or accepts it, and what is then written reads back the same.
-#include "format/json.h"
+#include "formats/json/json.h"
 
 #include <array>
 
 #include "encode/stored_values.h"
-#include "format/calibration.h"
-#include "format/quantize_config.h"
-#include "format/recipe.h"
-#include "format/repository_config.h"
+#include "quantize/files/calibration.h"
+#include "quantize/files/quantize_config.h"
+#include "quantize/files/recipe.h"
+#include "repository/repository_config.h"
 #include "support.h"
 
 namespace onnxq::fuzz {

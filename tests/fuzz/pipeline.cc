@@ -6,11 +6,11 @@
 #include <protozero/pbf_reader.hpp>
 #include <utility>
 
-#include "format/onnx_reader.h"
-#include "format/quantize_config.h"
-#include "format/recipe.h"
+#include "formats/onnx/reader.h"
 #include "invented_calibration.h"
 #include "onnxq/onnxq.h"
+#include "quantize/files/quantize_config.h"
+#include "quantize/files/recipe.h"
 #include "support.h"
 
 namespace onnxq::fuzz {
@@ -67,14 +67,14 @@ void choose_calibration(std::uint32_t digits, QuantizeOptions& options) {
   if (has_eight_bits && digits / 2 % 4 < 3) options.static_ranges = static_cast<Ranges>(digits / 2 % 4);
 }
 
-std::vector<std::string> output_names(const Model& model) {
+std::vector<std::string> output_names(const ModelGraph& model) {
   std::vector<std::string> names;
   names.reserve(model.graph.outputs.size());
   for (const ValueInfo& output : model.graph.outputs) names.push_back(model.values.name(output.value));
   return names;
 }
 
-void check_variant(const VariantReport& variant, const Model& input) {
+void check_variant(const VariantReport& variant, const ModelGraph& input) {
   const LoadedModel output = read_model(variant.path);
   require(output.total_bytes() == variant.bytes, "a variant has the size that is reported");
   require(output_names(output.model) == output_names(input), "a variant has the model's outputs");

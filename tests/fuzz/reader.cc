@@ -1,7 +1,7 @@
 // A model that the reader accepts can be inspected and written, and what is written reads back as the same model.
-#include "format/json.h"
-#include "format/onnx_reader.h"
-#include "format/onnx_writer.h"
+#include "formats/onnx/reader.h"
+#include "formats/json/json.h"
+#include "formats/onnx/writer.h"
 #include "onnxq/onnxq.h"
 #include "support.h"
 
@@ -14,7 +14,7 @@ std::string content(const Bytes& bytes) {
   return result;
 }
 
-std::string file_of(const Model& model) {
+std::string file_of(const ModelGraph& model) {
   const SerialisedModel serialised = serialise_model(model);
   std::string file;
   std::size_t copied = 0;
@@ -28,7 +28,7 @@ std::string file_of(const Model& model) {
 }
 
 // Found without the writer, so that it shows what that drops.
-std::vector<std::string> outline(const Model& model) {
+std::vector<std::string> outline(const ModelGraph& model) {
   std::vector<std::string> parts;
   for_each_node(model.graph, [&](const Node& node) {
     parts.insert(parts.end(), {node.domain, node.op_type, node.name});

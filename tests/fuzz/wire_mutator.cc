@@ -76,7 +76,7 @@ struct Operator {
   const char* outputs;
 };
 constexpr Operator kOperators[] = {
-#include "ir/operator_table.inc"
+#include "graph/operator_table.inc"
 };
 
 using Integers = std::numeric_limits<std::int64_t>;

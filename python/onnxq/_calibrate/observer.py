@@ -29,7 +29,7 @@ class _Group(TypedDict):
 
 
 class _Outputs(TypedDict):
-    """See src/rewrite/instrument.h."""
+    """See src/measure/instrument.h."""
 
     fingerprint: str
     inputs: list[_Group]

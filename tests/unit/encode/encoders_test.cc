@@ -178,7 +178,7 @@ TEST(TransposeEncoder, KeepsTheTypeAndTheBits) {
   const Written result = written({floats, encoders.transposed(source_of(values, {5, 21}, ElementType::kHalf), 5)});
   EXPECT_EQ(floats->dims, (Dims{21, 5}));
   EXPECT_EQ(result.tensors, (std::vector{bytes_of(transposed(values, 5)), bytes_of(to_halves(transposed(values, 5)))}));
-  EXPECT_TRUE(result.misfits.empty());
+  EXPECT_TRUE(result.unsuited.empty());
 }
 
 TEST(Encoders, EqualRequestsShareAnEncoder) {

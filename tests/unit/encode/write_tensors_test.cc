@@ -117,14 +117,14 @@ TEST(WriteTensors, ReportsNanAndInfinityWithTheExtremesOfTheWholeSource) {
     values[2000] = bad;
     const TensorPtr source = source_of(values, {70, 35});
     for_each_simd_target([&] {
-      const std::vector<Misfit> misfits = written(all_forms(source), 10000).misfits;
-      ASSERT_EQ(misfits.size(), 1U);
-      EXPECT_EQ(misfits[0].source, source);
-      EXPECT_EQ(misfits[0].extremes.largest_finite, 9);
-      EXPECT_EQ(misfits[0].extremes.has_nan, std::isnan(bad));
-      EXPECT_EQ(misfits[0].extremes.has_infinity, std::isinf(bad));
+      const std::vector<UnsuitedTensor> unsuited = written(all_forms(source), 10000).unsuited;
+      ASSERT_EQ(unsuited.size(), 1U);
+      EXPECT_EQ(unsuited[0].source, source);
+      EXPECT_EQ(unsuited[0].extremes.largest_finite, 9);
+      EXPECT_EQ(unsuited[0].extremes.has_nan, std::isnan(bad));
+      EXPECT_EQ(unsuited[0].extremes.has_infinity, std::isinf(bad));
     });
-    EXPECT_TRUE(written({Encoders().half(source, kScriptHalf)}).misfits.empty());
+    EXPECT_TRUE(written({Encoders().half(source, kScriptHalf)}).unsuited.empty());
   }
 }
 
@@ -132,13 +132,14 @@ TEST(WriteTensors, ReportsWhatFloat16CannotHoldInOrder) {
   const TensorPtr large = source_of({1, 1e5F}, {2});
   const TensorPtr tiny = source_of({0, 1e-6F}, {2});
   Encoders encoders;
-  const std::vector<Misfit> misfits = written({encoders.blocks(tiny, {}).codes, encoders.half(large, {})}).misfits;
-  ASSERT_EQ(misfits.size(), 2U);
-  EXPECT_EQ(misfits[0].source, tiny);
-  EXPECT_EQ(misfits[1].source, large);
+  const std::vector<UnsuitedTensor> unsuited =
+      written({encoders.blocks(tiny, {}).codes, encoders.half(large, {})}).unsuited;
+  ASSERT_EQ(unsuited.size(), 2U);
+  EXPECT_EQ(unsuited[0].source, tiny);
+  EXPECT_EQ(unsuited[1].source, large);
   EXPECT_TRUE(written({encoders.int8(large, {}).codes, encoders.blocks(tiny, {.scale_type = ElementType::kFloat}).codes,
                        encoders.blocks(source_of({0, 1e-6F}, {2}, ElementType::kHalf), {}).codes})
-                  .misfits.empty());
+                  .unsuited.empty());
 }
 
 TEST(ReadFloats, WidensAnyRangeOfFloat16) {

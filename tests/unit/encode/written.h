@@ -25,7 +25,7 @@ inline constexpr std::uint64_t kAmpleMemory = std::uint64_t{128} << 20;
 
 struct Written {
   std::vector<Octets> tensors;
-  std::vector<Misfit> misfits;
+  std::vector<UnsuitedTensor> unsuited;
 };
 
 // Through a real file, with `memory` for each thread. Fails the test if a byte between two tensors is touched.

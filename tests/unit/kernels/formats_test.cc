@@ -13,7 +13,7 @@
 namespace onnxq::reference {
 namespace {
 
-using kernels::BlockFormat;
+using kernels::BlockCodecat;
 using kernels::Channels;
 
 // Every sample, in both orientations, and with factors unless they would overflow.
@@ -28,7 +28,7 @@ void for_each_matrix(std::size_t count, std::size_t depth, const std::function<v
   }
 }
 
-void for_each_format(std::size_t block_size, const std::function<void(BlockFormat)>& check) {
+void for_each_format(std::size_t block_size, const std::function<void(BlockCodecat)>& check) {
   for (const int bits : {2, 4}) {
     for (const bool symmetric : {false, true}) {
       for (const bool half_scales : {false, true}) {
@@ -39,7 +39,7 @@ void for_each_format(std::size_t block_size, const std::function<void(BlockForma
   }
 }
 
-Blocks run_blocks(const Channels& channels, const BlockFormat& format, const Floats& importance = {}) {
+Blocks run_blocks(const Channels& channels, const BlockCodecat& format, const Floats& importance = {}) {
   const std::size_t count = channels.count * ((channels.depth + format.block_size - 1) / format.block_size);
   std::vector<std::uint32_t> words(count * format.block_size * static_cast<std::size_t>(format.bits) / 32, ~0U);
   Blocks result{{}, Floats(count), Octets(count)};
@@ -48,7 +48,7 @@ Blocks run_blocks(const Channels& channels, const BlockFormat& format, const Flo
   return result;
 }
 
-void expect_scalar_blocks(const Channels& channels, const BlockFormat& format, const Floats& importance = {}) {
+void expect_scalar_blocks(const Channels& channels, const BlockCodecat& format, const Floats& importance = {}) {
   const Blocks expected = blocks(channels, format, importance);
   for_each_simd_target([&] {
     const Blocks actual = run_blocks(channels, format, importance);
@@ -111,14 +111,14 @@ TEST(Int8Kernel, CodesMatchTheScalarVersion) {
 
 TEST(BlockKernel, RoundingMatchesTheScalarVersion) {
   for_each_matrix(18, 37, [](const Channels& channels) {
-    for_each_format(16, [&](const BlockFormat& format) { expect_scalar_blocks(channels, format); });
+    for_each_format(16, [&](const BlockCodecat& format) { expect_scalar_blocks(channels, format); });
   });
   for_each_matrix(1, 300, [](const Channels& channels) { expect_scalar_blocks(channels, {.block_size = 256}); });
 }
 
 TEST(BlockKernel, SearchMatchesTheScalarVersion) {
   for_each_matrix(18, 41, [](const Channels& channels) {
-    for_each_format(32, [&](BlockFormat format) {
+    for_each_format(32, [&](BlockCodecat format) {
       format.search = true;
       expect_scalar_blocks(channels, format, channels.are_rows ? factors(channels.depth, 3) : Floats());
     });
@@ -135,7 +135,7 @@ TEST(BlockKernel, PadsAndSignsAsOnnxRuntimeDoes) {
 TEST(BlockKernel, SearchIsFiniteAndNeverWorseThanRounding) {
   const Floats importance = factors(70, 3);
   for_each_matrix(16, 70, [&](const Channels& channels) {
-    for_each_format(32, [&](BlockFormat format) {
+    for_each_format(32, [&](BlockCodecat format) {
       const std::vector<double> rounded = block_errors(channels, format, run_blocks(channels, format), importance);
       format.search = true;
       const std::vector<double> searched =
@@ -151,7 +151,7 @@ TEST(BlockKernel, SearchIsFiniteAndNeverWorseThanRounding) {
 
 double searched_over_rounded(const Floats& values, int bits, bool symmetric) {
   const Channels channels{values, 64, values.size() / 64};
-  const auto total = [&](const BlockFormat& format) {
+  const auto total = [&](const BlockCodecat& format) {
     const std::vector<double> errors = block_errors(channels, format, run_blocks(channels, format));
     return std::accumulate(errors.begin(), errors.end(), 0.0);
   };

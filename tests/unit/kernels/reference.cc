@@ -18,19 +18,19 @@ struct Grid {
   float zero;
 };
 
-float top_of(const kernels::BlockFormat& format) { return format.bits == 4 ? 15 : 3; }
-float middle_of(const kernels::BlockFormat& format) { return format.bits == 4 ? 8 : 2; }
+float top_of(const kernels::BlockCodecat& format) { return format.bits == 4 ? 15 : 3; }
+float middle_of(const kernels::BlockCodecat& format) { return format.bits == 4 ? 8 : 2; }
 float inverse_of(float value) { return value == 0 ? 0 : 1 / value; }
 float clip_away(float code, float top) { return std::isnan(code) ? 0 : std::clamp(std::round(code), 0.0F, top); }
 
-Grid stored(Grid grid, const kernels::BlockFormat& format) {
+Grid stored(Grid grid, const kernels::BlockCodecat& format) {
   if (format.half_scales) return {from_half(to_half(std::clamp(grid.scale, -65504.0F, 65504.0F))), grid.zero};
   const float reach = std::max(grid.zero, top_of(format) - grid.zero);
   if (std::isinf(grid.scale * reach)) grid.scale = std::copysign(0x1.ffffp127F / reach, grid.scale);
   return grid;
 }
 
-Grid rounded_grid(const Floats& block, const kernels::BlockFormat& format) {
+Grid rounded_grid(const Floats& block, const kernels::BlockCodecat& format) {
   float low = *std::ranges::min_element(block);
   float high = *std::ranges::max_element(block);
   if (format.symmetric) {
@@ -43,13 +43,13 @@ Grid rounded_grid(const Floats& block, const kernels::BlockFormat& format) {
   return stored({scale, scale == 0 ? 0 : clip_away(-low / scale, top)}, format);
 }
 
-Floats schedule_of(const kernels::BlockFormat& format) {
+Floats schedule_of(const kernels::BlockCodecat& format) {
   if (format.bits == 4)
     return format.symmetric ? Floats{7.1F, 7.8F, 8.3F, 8.7F} : Floats{13.5F, 14.375F, 15.25F, 15.875F};
   return format.symmetric ? Floats{2.2F, 2.6F, 3.2F, -2.3F} : Floats{3.4F, 4.0F, 4.5F, 5.2F};
 }
 
-Grid searched_grid(const Floats& block, const Floats& weights, const kernels::BlockFormat& format) {
+Grid searched_grid(const Floats& block, const Floats& weights, const kernels::BlockCodecat& format) {
   const Grid plain = rounded_grid(block, format);
   const float top = top_of(format);
   const auto nearest = [&](float steps, float zero) { return std::clamp(std::nearbyint(steps), -zero, top - zero); };
@@ -186,7 +186,7 @@ float value_at(const kernels::Channels& channels, std::size_t channel, std::size
   return channels.factors.empty() ? value : value * channels.factors[step];
 }
 
-Blocks blocks(const kernels::Channels& channels, const kernels::BlockFormat& format, const Floats& importance) {
+Blocks blocks(const kernels::Channels& channels, const kernels::BlockCodecat& format, const Floats& importance) {
   const auto bits = static_cast<std::size_t>(format.bits);
   Blocks result;
   for (std::size_t channel = 0; channel < channels.count; ++channel) {
@@ -212,7 +212,7 @@ Blocks blocks(const kernels::Channels& channels, const kernels::BlockFormat& for
   return result;
 }
 
-std::vector<double> block_errors(const kernels::Channels& channels, const kernels::BlockFormat& format,
+std::vector<double> block_errors(const kernels::Channels& channels, const kernels::BlockCodecat& format,
                                  const Blocks& blocks, const Floats& importance) {
   std::vector<double> errors(blocks.scales.size());
   const std::size_t padded_depth = errors.size() / channels.count * format.block_size;

@@ -59,9 +59,9 @@ struct Blocks {
   Octets zeros;
 };
 
-Blocks blocks(const kernels::Channels& channels, const kernels::BlockFormat& format, const Floats& importance = {});
+Blocks blocks(const kernels::Channels& channels, const kernels::BlockCodecat& format, const Floats& importance = {});
 // The weighted squared error of each block.
-std::vector<double> block_errors(const kernels::Channels& channels, const kernels::BlockFormat& format,
+std::vector<double> block_errors(const kernels::Channels& channels, const kernels::BlockCodecat& format,
                                  const Blocks& blocks, const Floats& importance = {});
 
 struct Bnb4 {

@@ -1,9 +1,9 @@
 // Models that no exporter writes. A run must refuse them by name, or write variants that read back.
 #include "base/text.h"
-#include "format/onnx_reader.h"
-#include "format/quantize_config.h"
-#include "format/wire_models.h"
+#include "formats/onnx/reader.h"
+#include "formats/wire_models.h"
 #include "onnxq/onnxq.h"
+#include "quantize/files/quantize_config.h"
 #include "testing.h"
 
 namespace onnxq::wire {
@@ -56,7 +56,7 @@ TEST_F(HostileModel, NamesMadeFromAHugeNameAreShort) {
                             node("Relu", {"x"}, {"y"});
   const VariantReport variant = run(model(graph), {Mode::kQ4}).models[0].variants[0];
   EXPECT_LT(variant.bytes, 1'000'000);
-  const Model written = read_model(variant.path).model;
+  const ModelGraph written = read_model(variant.path).model;
   for (ValueId value = 0; value < written.values.size(); ++value) {
     EXPECT_EQ(printable(written.values.name(value)), written.values.name(value));
   }

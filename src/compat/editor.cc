@@ -1,0 +1,150 @@
+#include "compat/editor.h"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <utility>
+
+#include "base/text.h"
+
+namespace onnxq::compat {
+
+Editor::Editor(ModelGraph& model, RewriteContext& context) : model_(model), context_(context) {
+  for_each_graph(model.graph, [&](const Graph& graph) {
+    for (const auto& [value, tensor] : graph.initializers) {
+      if (is_float_or_half(tensor->type) && tensor->bytes && tensor->elements() > 0) weights_[value] = {tensor};
+    }
+    // A subgraph's input is always fed, so an initializer of its name counts for nothing.
+    if (&graph == &model.graph) return;
+    for (const ValueInfo& input : graph.inputs) weights_.erase(input.value);
+  });
+}
+
+void Editor::walk(const std::function<void(Node&)>& on_node, const std::function<void(Graph&)>& on_end) {
+  depths_.resize(model_.values.size());
+  // Scope numbers do not compare across walks.
+  derived_names_.clear();
+  walk_graph(model_.graph, on_node, on_end);
+}
+
+void Editor::walk_graph(Graph& graph, const std::function<void(Node&)>& on_node,
+                        const std::function<void(Graph&)>& on_end) {
+  const auto level = static_cast<std::uint32_t>(scopes_.size());
+  scopes_.push_back({.graph = &graph, .number = is_open_.size()});
+  is_open_.push_back(true);
+  for (const ValueInfo& input : graph.inputs) depths_[input.value] = level;
+  for (const Initializer& initializer : graph.initializers) depths_[initializer.value] = level;
+  for (const SparseInitializer& initializer : graph.sparse_initializers) depths_[initializer.value] = level;
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) depths_[output] = level;
+    if (!node.name.empty()) scopes_.back().node_names.insert(node.name);
+  }
+  scopes_.back().nodes.reserve(graph.nodes.size());
+
+  for (Node& node : graph.nodes) {
+    for_each_subgraph(node, [&](Graph& subgraph) { walk_graph(subgraph, on_node, on_end); });
+    on_node(node);
+  }
+  if (on_end) on_end(graph);
+
+  Scope& scope = scopes_.back();
+  graph.nodes = std::move(scope.nodes);
+  graph.nodes.insert(graph.nodes.begin(), std::make_move_iterator(scope.first_nodes.begin()),
+                     std::make_move_iterator(scope.first_nodes.end()));
+  is_open_[scope.number] = false;
+  scopes_.pop_back();
+}
+
+std::size_t Editor::depth(ValueId value) const { return std::min<std::size_t>(depths_[value], scopes_.size() - 1); }
+
+void Editor::emit(Node node) { scopes_.back().nodes.push_back(std::move(node)); }
+
+void Editor::emit_beside(ValueId value, Node node) { scopes_[depth(value)].nodes.push_back(std::move(node)); }
+
+void Editor::emit_first(ValueId value, Node node) { scopes_[depth(value)].first_nodes.push_back(std::move(node)); }
+
+void Editor::emit_for(const Node& original, std::string_view suffix, Node node) {
+  if (!original.name.empty()) {
+    std::string name = original.name + std::string(suffix);
+    if (scopes_.back().node_names.insert(name).second) node.name = std::move(name);
+  }
+  if (!node.is_standard()) model_.import_domain(node.domain, 1);
+  emit(std::move(node));
+}
+
+// Graphs that cannot see each other, such as the branches of an If, may repeat a name. onnxruntime's do.
+ValueId Editor::name_in(const Scope& scope, ValueId base, std::string_view suffix) {
+  std::string name = model_.values.name(base) + std::string(suffix);
+  if (const auto earlier = derived_names_.find(name); earlier != derived_names_.end()) {
+    const bool encloses = is_open_[earlier->second];
+    const bool is_enclosed = earlier->second > scope.number;
+    if (encloses || is_enclosed) return model_.values.invent(name);
+    earlier->second = scope.number;
+    return model_.values.declare(std::move(name));
+  }
+  const ValueId value = model_.values.invent(name);
+  if (model_.values.name(value) == name) {
+    derived_names_.emplace(std::move(name), scope.number);
+  } else {
+    warn(value, "the name that the old script gives is taken already, so a number was added");
+  }
+  return value;
+}
+
+ValueId Editor::derive(ValueId base, std::string_view suffix) {
+  const std::size_t level = depth(base);
+  const ValueId value = name_in(scopes_[level], base, suffix);
+  depths_.resize(model_.values.size());
+  depths_[value] = static_cast<std::uint32_t>(level);
+  return value;
+}
+
+ValueId Editor::store(ValueId base, std::string_view suffix, TensorPtr tensor) {
+  const ValueId value = derive(base, suffix);
+  scopes_[depth(base)].graph->initializers.push_back({value, std::move(tensor)});
+  return value;
+}
+
+const Weight* Editor::weight(ValueId value) const {
+  const auto found = weights_.find(value);
+  return found == weights_.end() ? nullptr : &found->second;
+}
+
+bool Editor::accepts(ValueId value, bool halve_range) {
+  const Weight& candidate = weights_.at(value);
+  if (is_pinned(candidate)) return false;
+
+  const Extremes extremes = context_.probe.facts(*candidate.stored).extremes;
+  if (extremes.has_nan || extremes.has_infinity) {
+    keep(value, "it holds NaN or infinity");
+    warn(value, "not quantized, because it holds NaN or infinity; the old script fails or writes wrong values");
+    return false;
+  }
+  const float greatest = candidate.is_half() ? 65504 : std::numeric_limits<float>::max();
+  if (halve_range && extremes.largest_finite > greatest / 2) {
+    keep(value, "its range would overflow");
+    warn(value, "not quantized, because its range would overflow; the old script may write an infinite scale");
+    return false;
+  }
+  return true;
+}
+
+void Editor::keep(ValueId value, std::string_view reason) {
+  if (const Weight* kept = weight(value)) context_.kept_reasons.try_emplace(kept->stored->bytes.get(), reason);
+}
+
+void Editor::warn(ValueId value, std::string_view what) {
+  auto note = std::ranges::find(notes_, what, &Note::what);
+  if (note == notes_.end()) note = notes_.insert(note, {.what = what, .first = value});
+  note->values.insert(value);
+}
+
+void Editor::finish() {
+  for (const Note& note : notes_) {
+    const std::string others = note.values.size() > 1 ? formatted(" and {} more", note.values.size() - 1) : "";
+    warn(formatted("{}{}: {}", quote(model_.values.name(note.first)), others, note.what));
+  }
+  notes_.clear();
+}
+
+}  // namespace onnxq::compat

@@ -1,0 +1,78 @@
+#include "formats/safetensors/reader.h"
+
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "base/error.h"
+
+namespace onnxq {
+namespace {
+
+// The format's own limit.
+constexpr std::uint64_t kLargestHeader = 100'000'000;
+constexpr std::string_view kMetadata = "__metadata__";
+
+std::string read_header(const InputFile& file) {
+  std::uint64_t size = 0;
+  std::array<std::byte, sizeof(size) + 1> start{};
+  if (file.size() >= start.size()) file.read(0, start);
+  for (std::size_t byte = sizeof(size); byte-- > 0;) size = size << 8U | std::to_integer<std::uint64_t>(start[byte]);
+  if (start.back() != std::byte{'{'} || size == 0 || size > kLargestHeader) {
+    fail_input(formatted("{}: this is not a safetensors file", printable_path(file.path())));
+  }
+  if (size > file.size() - sizeof(size)) {
+    fail_input(formatted("{}: the file ends inside its header", printable_path(file.path())));
+  }
+  std::string header(size, ' ');
+  file.read(sizeof(size), std::as_writable_bytes(std::span(header)));
+  return header;
+}
+
+}  // namespace
+
+Safetensors::Safetensors(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {
+  const std::string text = read_header(*file_);
+  data_start_ = sizeof(std::uint64_t) + text.size();
+  header_ = std::make_unique<const Json>(parse_json_object(text, file_->path()));
+  for (const JsonField& field : JsonField(*header_, file_->path()).members()) entries_.emplace(field.key(), field);
+}
+
+const std::string* Safetensors::metadata(std::string_view key) const {
+  const Json* all = header_->find(kMetadata);
+  const Json* value = all != nullptr ? all->find(key) : nullptr;
+  return value != nullptr && value->type == Json::Type::kString ? &value->text : nullptr;
+}
+
+TensorPtr Safetensors::floats(const std::string& name, const Dims& dims) const {
+  const auto entry = entries_.find(name);
+  if (entry == entries_.end()) {
+    fail_input(formatted("{}: the tensor {} is missing", printable_path(file_->path()), quote(name)));
+  }
+  const JsonField& field = entry->second;
+  if (const JsonField type = field.at("dtype"); type.string() != "F32") type.fail_wanting("\"F32\"");
+
+  const std::vector<JsonField> ends = field.at("data_offsets").elements();
+  if (ends.size() != 2) field.fail("must have two data_offsets");
+  constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max();
+  const std::int64_t begin = ends[0].integer(0, kLargest);
+  const std::int64_t end = ends[1].integer(begin, kLargest);
+  if (std::cmp_greater(end, file_->size() - data_start_)) field.fail("ends after the file does");
+
+  auto tensor = std::make_shared<Tensor>();
+  tensor->type = ElementType::kFloat;
+  const std::vector<JsonField> shape = field.at("shape").elements();
+  if (shape.size() != dims.size()) field.fail(formatted("must have {} dimensions", dims.size()));
+  std::int64_t bytes = sizeof(float);
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    const std::int64_t size = shape[axis].integer(0, kLargest / std::max<std::int64_t>(bytes, 1));
+    if (dims[axis] >= 0 && size != dims[axis]) shape[axis].fail_wanting(std::to_string(dims[axis]));
+    tensor->dims.push_back(size);
+    bytes *= size;
+  }
+  if (bytes != end - begin) field.fail("has data_offsets that disagree with its shape");
+  tensor->bytes = file_bytes(file_, data_start_ + static_cast<std::uint64_t>(begin), static_cast<std::uint64_t>(bytes));
+  return tensor;
+}
+
+}  // namespace onnxq

@@ -1,0 +1,177 @@
+#include "lower/half/steps.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace onnxq::half {
+namespace {
+
+// Disjoint sets of steps.
+class Groups {
+ public:
+  explicit Groups(std::size_t size) : parent_(size) { std::iota(parent_.begin(), parent_.end(), 0); }
+
+  std::size_t find(std::size_t member) {
+    while (parent_[member] != member) member = parent_[member] = parent_[parent_[member]];
+    return member;
+  }
+  void join(std::size_t a, std::size_t b) { parent_[find(a)] = find(b); }
+
+ private:
+  std::vector<std::size_t> parent_;
+};
+
+bool follows_step(const Port& port) { return port.need == Need::kOfStep; }
+
+bool is_large_constant(const Range& range) {
+  return range.is_constant && range.tensor != nullptr && is_float_or_half(range.tensor->type) &&
+         range.tensor->elements() >= kLargeElements;
+}
+
+bool always_float32(Effect effect) {
+  switch (effect) {
+    case Effect::kPower:
+    case Effect::kReciprocal:
+    case Effect::kExponential:
+    case Effect::kLogarithm:
+    case Effect::kReduction:
+    case Effect::kNorm:
+    case Effect::kRounding:
+    case Effect::kCounting:
+    case Effect::kState:
+    case Effect::kFloatOnly:
+      return true;
+    default:
+      return false;
+  }
+}
+
+class Chooser {
+ public:
+  Chooser(const Flow& flow, const std::vector<Range>& ranges, const std::vector<Purposes>& purposes,
+          const Settings& settings)
+      : flow_(flow), ranges_(ranges), purposes_(purposes), settings_(settings), is_half_(flow.steps.size()) {}
+
+  std::vector<bool> choose() {
+    for (std::size_t i = 0; i < is_half_.size(); ++i) {
+      is_half_[i] = may_be_half(flow_.steps[i]) && is_safe_in_half(flow_.steps[i]);
+    }
+    keep_unread_results();
+    keep_containers_whole();
+    if (!settings_.compat) keep_islands();
+    return std::move(is_half_);
+  }
+
+ private:
+  bool may_be_half(const Step& step) const {
+    if (step.must_stay || always_float32(step.effect)) return false;
+    if (step.blocked_by != nullptr && !(settings_.compat && step.effect == Effect::kCast)) return false;
+    // An output that does not follow may still take its type from an input, by a rule that the schema leaves out.
+    const bool has_float32_result = std::ranges::any_of(step.outputs, &Port::is_float32);
+    return std::ranges::any_of(has_float32_result ? step.outputs : step.inputs, follows_step);
+  }
+
+  bool is_safe_in_half(const Step& step) const {
+    const auto out_of_range = [&](const Port& port) { return follows_step(port) && ranges_[port.value].out_of_range; };
+    if (std::ranges::any_of(step.inputs, out_of_range) || std::ranges::any_of(step.outputs, out_of_range)) return false;
+    if (continues_float32_work(flow_, step, ranges_)) return false;
+    if (applies_weight(step, ranges_)) return !(step.effect == Effect::kAttention && takes_raw_mask(step));
+
+    const auto is_delicate = [&](const Port& port) {
+      if (!follows_step(port)) return false;
+      const Range& range = ranges_[port.value];
+      // Rows are better picked from a table before it is widened than after.
+      if (step.effect == Effect::kMove && is_large_constant(range)) return false;
+      if (range.kind == Kind::kCount || range.kind == Kind::kStatistic) return true;
+      const Purposes purposes = purposes_[port.value];
+      const Purposes needing_digits = is_product(step.effect) ? kAsAngle : kAsAngle | kAsScore;
+      return (purposes & kExactly) != 0 || (range.is_raw && (purposes & needing_digits) != 0) ||
+             (range.is_constant && (purposes & kAsAngle) != 0);
+    };
+    const bool uses_input =
+        step.effect == Effect::kSoftmax || step.effect == Effect::kPeriodic || step.effect == Effect::kDivide;
+    return std::ranges::none_of(step.outputs, is_delicate) &&
+           !(uses_input && std::ranges::any_of(step.inputs, is_delicate));
+  }
+
+  // A mask that the caller supplies may hold the lowest float32.
+  bool takes_raw_mask(const Step& step) const {
+    const std::size_t mask = step.node->is_standard() ? 3 : (step.node->op_type == "GroupQueryAttention" ? 10 : 5);
+    return mask < step.inputs.size() && follows_step(step.inputs[mask]) && ranges_[step.inputs[mask].value].is_raw;
+  }
+
+  // A result of an If that is only read in float32 leaves its branch in float32, which spares those that never were
+  // float16 the trip.
+  void keep_unread_results() {
+    std::vector<bool> read_in_half(flow_.types.size());
+    for (std::size_t i = flow_.steps.size(); i-- > 0;) {
+      const Step& step = flow_.steps[i];
+      if (is_half_[i] && step.node->is("If") && !read_in_half[step.outputs[0].value]) is_half_[i] = false;
+      for (const Port& input : step.inputs) {
+        if (input.need == Need::kHalf || (follows_step(input) && is_half_[i])) read_in_half[input.value] = true;
+      }
+    }
+  }
+
+  // No operator casts a sequence or an optional, so all the steps that touch one must agree.
+  void keep_containers_whole() {
+    const auto is_container = [&](const Port& port) {
+      return port.is_float32() && flow_.types[port.value].nesting > 0;
+    };
+    Groups groups(is_half_.size());
+    std::vector<bool> stays(is_half_.size());
+    for (std::size_t i = 0; i < is_half_.size(); ++i) {
+      for (const auto ports : {flow_.steps[i].inputs, flow_.steps[i].outputs}) {
+        for (const Port& port : ports) {
+          if (!is_container(port)) continue;
+          const std::uint32_t producer = flow_.producer[port.value];
+          if (producer != kNoStep) groups.join(i, producer);
+          if (producer == kNoStep || !follows_step(port) || !is_half_[i]) stays[i] = true;
+        }
+      }
+    }
+    const std::vector<bool> group_stays = any_in_group(groups, stays);
+    for (std::size_t i = 0; i < is_half_.size(); ++i) is_half_[i] = is_half_[i] && !group_stays[i];
+  }
+
+  // A region of float16 steps that holds no product and no weight would cost Casts and save nothing.
+  void keep_islands() {
+    Groups groups(is_half_.size());
+    std::vector<bool> pays(is_half_.size());
+    for (std::size_t i = 0; i < is_half_.size(); ++i) {
+      if (!is_half_[i]) continue;
+      pays[i] = is_product(flow_.steps[i].effect);
+      for (const Port& input : flow_.steps[i].inputs) {
+        if (!follows_step(input)) continue;
+        const std::uint32_t producer = flow_.producer[input.value];
+        if (producer != kNoStep && is_half_[producer]) groups.join(i, producer);
+        if (is_large_constant(ranges_[input.value])) pays[i] = true;
+      }
+    }
+    const std::vector<bool> group_pays = any_in_group(groups, pays);
+    for (std::size_t i = 0; i < is_half_.size(); ++i) is_half_[i] = is_half_[i] && group_pays[i];
+  }
+
+  static std::vector<bool> any_in_group(Groups& groups, std::vector<bool> flags) {
+    for (std::size_t i = 0; i < flags.size(); ++i) {
+      if (flags[i]) flags[groups.find(i)] = true;
+    }
+    for (std::size_t i = 0; i < flags.size(); ++i) flags[i] = flags[groups.find(i)];
+    return flags;
+  }
+
+  const Flow& flow_;
+  const std::vector<Range>& ranges_;
+  const std::vector<Purposes>& purposes_;
+  const Settings& settings_;
+  std::vector<bool> is_half_;
+};
+
+}  // namespace
+
+std::vector<bool> choose_half_steps(const Flow& flow, const std::vector<Range>& ranges,
+                                    const std::vector<Purposes>& purposes, const Settings& settings) {
+  return Chooser(flow, ranges, purposes, settings).choose();
+}
+
+}  // namespace onnxq::half

@@ -1,0 +1,146 @@
+// The exponents and bounds measured best on real models (docs/modes.md, docs/calibration.md). They are multiples of a
+// quarter, since square roots give the same bits everywhere and pow() does not.
+#include "quantize/balance.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <vector>
+
+#include "analyse/depth_profile.h"
+
+namespace onnxq {
+namespace {
+
+constexpr double kLeastEnergyShare = 0.02;  // Of the median.
+constexpr double kUnseenRows = 32;          // Each step is granted this many more rows of the median energy.
+constexpr float kLeastShrinkage = 0.02F;
+
+float fourth_root(float value) { return std::sqrt(std::sqrt(value)); }
+float three_quarters_power(float value) { return std::sqrt(value) * fourth_root(value); }
+
+DepthVector shared(std::vector<float> values) { return std::make_shared<const std::vector<float>>(std::move(values)); }
+
+bool has_table(const std::vector<const Weight*>& weights) {
+  return std::ranges::any_of(weights, [](const Weight* weight) { return weight->reader(Role::kLookup) != nullptr; });
+}
+
+// The energy that every step is granted, whatever was seen. Few rows miss the steps that are rarely active, and a
+// table's rows are also looked up, where all steps count alike.
+float energy_floor(const InputStatistics& inputs, bool is_table) {
+  std::vector<float> energy = inputs.energy;
+  std::erase(energy, 0.0F);
+  const auto middle = energy.begin() + std::ssize(energy) / 2;
+  std::ranges::nth_element(energy, middle);
+  const double share = (is_table ? 1 : kLeastEnergyShare) + kUnseenRows / static_cast<double>(inputs.rows);
+  return static_cast<float>(std::clamp(std::max(*middle * share, std::ranges::max(energy) * 1e-9), 1e-30, 1e30));
+}
+
+// With few rows for its depth, most of a Hessian's correlations are noise, and feedback would fit the noise.
+float shrinkage(const InputStatistics& inputs) {
+  const auto depth = static_cast<float>(inputs.energy.size());
+  return std::max(kLeastShrinkage, depth / (depth + 2 * static_cast<float>(inputs.rows)));
+}
+
+}  // namespace
+
+std::optional<Norm> norm_before(const Weight& weight, const Usage& usage) {
+  const Reader* product = weight.reader(Role::kProduct);
+  if (product == nullptr || product->node->int_or("transA", 0) != 0) return std::nullopt;
+  return find_norm(usage, product->node->input(0), weight.depth());
+}
+
+Balancer::Balancer(const AnalysedModel& analysed) : analysed_(analysed) {
+  for (const Weight& weight : analysed.weights) {
+    if (const InputStatistics* inputs = analysed.inputs_of(weight)) fed_by_[inputs].push_back(&weight);
+  }
+}
+
+Balance Balancer::balance(const Weight& weight, const Scheme& scheme) {
+  const InputStatistics* inputs = analysed_.inputs_of(weight);
+  if (inputs == nullptr) {
+    if (!scheme.balanced) return {};
+    return scheme.is_eight_bit() ? for_eight_bits(weight) : for_blocks(weight);
+  }
+
+  Balance result;
+  if (scheme.balanced) result.factors = calibrated_factors(*inputs, scheme.is_eight_bit());
+  if (!scheme.is_blocks() || scheme.rtn) return result;
+  const float floor = energy_floor(*inputs, weight.reader(Role::kLookup) != nullptr);
+  std::vector<float> importance = inputs->energy;
+  for (std::size_t step = 0; step < importance.size(); ++step) {
+    const float factor = result.factors ? (*result.factors)[step] : 1;
+    importance[step] = (importance[step] / floor + 1) / (factor * factor);
+  }
+  result.importance = shared(std::move(importance));
+  if (scheme.gptq) result.hessian = {inputs->hessian, shrinkage(*inputs), floor};
+  return result;
+}
+
+DepthVector Balancer::calibrated_factors(const InputStatistics& inputs, bool is_eight_bit) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = by_inputs_.find({&inputs, is_eight_bit}); known != by_inputs_.end()) return known->second;
+  lock.unlock();
+
+  const std::vector<const Weight*>& weights = fed_by_.at(&inputs);
+  std::vector<float> own(inputs.energy.size());
+  for (const Weight* weight : weights) {
+    const std::vector<float> profile = weight_profile(*weight);
+    for (std::size_t step = 0; step < own.size(); ++step)
+      own[step] += profile[step] / static_cast<float>(weights.size());
+  }
+  std::vector<float> factors = inputs.reach;
+  if (!is_eight_bit) {
+    const float floor = energy_floor(inputs, has_table(weights));
+    std::ranges::transform(inputs.energy, factors.begin(), [&](float energy) { return std::sqrt(energy / floor + 1); });
+  }
+  factors = relative_to_median(std::move(factors));
+  for (std::size_t step = 0; step < factors.size(); ++step) {
+    const float size = std::clamp(own[step], 0.25F, 4.0F);
+    factors[step] = is_eight_bit ? std::sqrt(std::clamp(factors[step], 0.25F, 256.0F)) / fourth_root(size)
+                                 : fourth_root(std::clamp(factors[step], 0.125F, 256.0F)) / three_quarters_power(size);
+  }
+
+  lock.lock();
+  return by_inputs_.try_emplace({&inputs, is_eight_bit}, shared(std::move(factors))).first->second;
+}
+
+Balance Balancer::for_eight_bits(const Weight& weight) {
+  const std::optional<Norm> norm = norm_before(weight, analysed_.usage);
+  if (!norm) return {};
+  const std::scoped_lock lock(mutex_);
+  Balance& balance = by_norm_[{norm->gain, norm->bias}];
+  if (!balance.factors) {
+    std::vector<float> factors = activation_profile(*norm);
+    for (float& factor : factors) factor = three_quarters_power(std::clamp(factor, 0.25F, 16.0F));
+    balance.factors = shared(std::move(factors));
+  }
+  return balance;
+}
+
+Balance Balancer::for_blocks(const Weight& weight) {
+  const Reader* product = weight.reader(Role::kProduct);
+  if (product == nullptr) return {};
+  std::unique_lock lock(mutex_);
+  if (const auto known = by_weight_.find(weight.value); known != by_weight_.end()) return known->second;
+  lock.unlock();
+
+  std::vector<float> factors = weight_profile(weight);
+  std::vector<float> importance(factors.size(), 1);
+  if (const std::optional<Norm> norm = norm_before(weight, analysed_.usage)) importance = activation_profile(*norm);
+  // An output head's error reaches the result undamped, so it follows the activations more closely.
+  const bool is_head = weight.reader(Role::kLookup) != nullptr || analysed_.usage.is_output(product->node->output());
+  for (std::size_t step = 0; step < factors.size(); ++step) {
+    const float own = std::clamp(factors[step], 0.25F, 4.0F);
+    const float activation = std::clamp(importance[step], 1.0F, 16.0F);
+    const float favour = is_head ? activation : std::sqrt(activation);
+    factors[step] = std::sqrt(favour) / three_quarters_power(own);
+    importance[step] = favour * std::sqrt(own);
+  }
+
+  lock.lock();
+  return by_weight_.try_emplace(weight.value, Balance{shared(std::move(factors)), shared(std::move(importance))})
+      .first->second;
+}
+
+}  // namespace onnxq

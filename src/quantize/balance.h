@@ -1,0 +1,54 @@
+// x W = (x / s) (s W) for any factor s[k] on the axis that the product sums over. The factors move the rounding error
+// to where it costs least. A calibration says which activations will be large; without one, a norm's gain and bias do.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "analyse/activations.h"
+#include "analyse/weights.h"
+#include "encode/encoders.h"
+#include "quantize/plan.h"
+
+namespace onnxq {
+
+struct Balance {
+  DepthVector factors;     // Null if there is nothing to balance.
+  DepthVector importance;  // For the search of block scales.
+  Hessian hessian;         // For error feedback.
+};
+
+// The norm that feeds the products of `weight`.
+std::optional<Norm> norm_before(const Weight& weight, const Usage& usage);
+
+// Gives each weight's balance once for all variants, so that they can share encoders. Safe to call concurrently.
+class Balancer {
+ public:
+  explicit Balancer(const AnalysedModel& analysed);
+
+  // May read the weight, or a sample of it.
+  Balance balance(const Weight& weight, const Scheme& scheme);
+
+ private:
+  // Flattens the activations, whose channels all share one scale. Weights behind one norm get the same factors.
+  Balance for_eight_bits(const Weight& weight);
+  // Evens out the steps of the weight, which share a scale within a block, and favours those that meet large
+  // activations.
+  Balance for_blocks(const Weight& weight);
+  // The same two from statistics. Weights with the same inputs get the same factors, which their producer can then
+  // apply.
+  DepthVector calibrated_factors(const InputStatistics& inputs, bool is_eight_bit);
+
+  const AnalysedModel& analysed_;
+  std::unordered_map<const InputStatistics*, std::vector<const Weight*>> fed_by_;
+  std::mutex mutex_;
+  std::map<std::pair<TensorPtr, TensorPtr>, Balance> by_norm_;
+  std::unordered_map<ValueId, Balance> by_weight_;
+  std::map<std::pair<const InputStatistics*, bool>, DepthVector> by_inputs_;
+};
+
+}  // namespace onnxq

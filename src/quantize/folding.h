@@ -1,0 +1,21 @@
+// Multiplying a product's input by its inverse factors costs a node, unless the gain and bias of a norm can do it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "graph/usage.h"
+
+namespace onnxq {
+
+struct Fold {
+  std::vector<Use> constants;         // The gain, and any bias. Each is a float32 vector.
+  std::vector<const Node*> products;  // Everything that reads the result's values.
+};
+
+// Empty unless `input` ends in a gain and a bias over `depth` channels, and all readers of that satisfy `is_alike`.
+std::optional<Fold> find_fold(const Usage& usage, ValueId input, std::int64_t depth,
+                              const std::function<bool(const Use&)>& is_alike);
+
+}  // namespace onnxq

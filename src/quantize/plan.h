@@ -1,0 +1,53 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "analyse/probe.h"
+#include "analyse/statistics.h"
+#include "analyse/weights.h"
+#include "options/settings.h"
+#include "quantize/scheme.h"
+
+namespace onnxq {
+
+// A model with what analysis has found in it. It must not move or change while plans refer to it.
+struct AnalysedModel {
+  explicit AnalysedModel(ModelGraph normalised, Statistics observed = {})
+      : model(std::move(normalised)),
+        usage(model),
+        weights(find_weights(model, usage)),
+        statistics(std::move(observed)) {}
+  ~AnalysedModel() = default;
+  AnalysedModel(const AnalysedModel&) = delete;
+  AnalysedModel& operator=(const AnalysedModel&) = delete;
+
+  // What the weight's products were seen to multiply it by; null if that is unknown, or all zeros.
+  const InputStatistics* inputs_of(const Weight& weight) const;
+
+  const ModelGraph model;
+  const Usage usage;
+  const std::vector<Weight> weights;
+  const Statistics statistics;  // Empty without calibration.
+};
+
+struct Decision {
+  // In the modes that compute in float16, kHalf leaves the weight to that conversion and kFloat withholds it.
+  Scheme scheme;
+  std::string reason;  // Why it is not quantized.
+};
+
+struct Plan {
+  std::vector<Decision> decisions;          // One for each weight; none under compat, which has rules of its own.
+  std::unordered_set<const Bytes*> pinned;  // The tensors, of any size, that the user wants left as they are.
+  std::vector<bool> overrides_matched;
+  std::vector<std::string> warnings;
+};
+
+Plan make_plan(const AnalysedModel& analysed, const Settings& settings, Probe& probe);
+
+[[noreturn]] void fail_not_finite(std::string_view weight_name, const Extremes& extremes);
+
+}  // namespace onnxq

@@ -1,0 +1,264 @@
+#include "quantize/rewrite.h"
+
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "encode/stored_values.h"
+#include "quantize/codecs/codec.h"
+#include "quantize/codecs/eight_bit.h"
+#include "quantize/folding.h"
+
+namespace onnxq {
+namespace {
+
+constexpr std::size_t kUsualNodesPerReader = 16;
+
+struct StoredWeight {
+  const Weight* weight = nullptr;
+  std::unique_ptr<Codec> codec;
+  EightBitCodec* eight_bit = nullptr;  // The same object, if it is one.
+  DepthVector factors;
+  ValueId inverse_factors = kAbsent;
+};
+
+// A reader that may get a quantized operator.
+struct Match {
+  StoredWeight* stored = nullptr;
+  const Reader* reader = nullptr;
+};
+
+class Rewriter {
+ public:
+  Rewriter(const AnalysedModel& analysed, Balancer& balancer, RewriteContext& context)
+      : original_(analysed.model),
+        usage_(analysed.usage),
+        model_(analysed.model),
+        balancer_(balancer),
+        context_(context) {}
+
+  void store(const Weight& weight, const Scheme& scheme) {
+    if (scheme.storage == Scheme::Storage::kFloat || scheme.is_static) return;
+    if (scheme.storage == Scheme::Storage::kHalf) {
+      if (!context_.settings.computes_in_half() && weight.tensor->type == ElementType::kFloat) store_as_half(weight);
+      return;
+    }
+    const Balance balance = balancer_.balance(weight, scheme);
+    const CodecRequest request{weight, scheme, balance, prologue_for(weight), shared_, context_};
+
+    StoredWeight& stored = stored_.emplace_back(StoredWeight{&weight});
+    if (scheme.is_eight_bit()) {
+      auto codec = std::make_unique<EightBitCodec>(request);
+      stored.eight_bit = codec.get();
+      stored.codec = std::move(codec);
+    } else {
+      stored.codec = make_block_codec(request);
+    }
+    stored.factors = balance.factors;
+    if (balance.factors) stored.inverse_factors = inverse_of(balance.factors, weight);
+    replaced_.insert(weight.value);
+
+    for (const Reader& reader : weight.readers) {
+      const bool has_operator = reader.role == Role::kLookup || (!scheme.weight_only && reader.role < Role::kLinear);
+      if (has_operator && reader.channels == weight.channels)
+        matches_[{reader.node, reader.input}] = {&stored, &reader};
+    }
+  }
+
+  ModelGraph finish() && {
+    if (context_.settings.calibrated) fold_factors();
+    rewrite(original_.graph, model_.graph);
+    for (StoredWeight& stored : stored_) define_unpacked(stored);
+    Graph& graph = model_.graph;
+    std::erase_if(graph.initializers,
+                  [&](const Initializer& initializer) { return replaced_.contains(initializer.value); });
+    graph.nodes.insert(graph.nodes.begin(), std::make_move_iterator(prologue_.begin()),
+                       std::make_move_iterator(prologue_.end()));
+
+    bool needs_domain = false;
+    for_each_node(graph, [&](const Node& node) { needs_domain = needs_domain || node.domain == kMicrosoftDomain; });
+    if (needs_domain) model_.import_domain(kMicrosoftDomain, 1);
+    return std::move(model_);
+  }
+
+ private:
+  Builder prologue_for(const Weight& weight) { return {model_, prologue_, model_.values.name(weight.value)}; }
+
+  void store_as_half(const Weight& weight) {
+    const Extremes extremes = context_.probe.facts(*weight.tensor).extremes;
+    if (!suits_half(extremes.largest_finite) || extremes.has_nan || extremes.has_infinity) {
+      context_.kept_reasons[weight.tensor->bytes.get()] = "its values do not fit float16";
+      return;
+    }
+    Builder builder = prologue_for(weight);
+    const ValueId halves = builder.constant("fp16", context_.encoders.half(weight.tensor, {}));
+    builder.finish(builder.cast(halves, ElementType::kHalf, ElementType::kFloat), weight.value);
+    replaced_.insert(weight.value);
+  }
+
+  ValueId inverse_of(const DepthVector& factors, const Weight& weight) {
+    ValueId& value = inverses_[factors];
+    if (value == kAbsent) {
+      std::vector<float> inverse = *factors;
+      for (float& factor : inverse) factor = 1 / factor;
+      value = prologue_for(weight).constant("balance", make_floats({std::ssize(inverse)}, inverse));
+    }
+    return value;
+  }
+
+  // The factors of a product that gets an operator and reads `use` as it is; else null.
+  DepthVector factors_at(const Use& use) const {
+    const auto match = matches_.find({use.node, 1});
+    const bool fits = use.input == 0 && match != matches_.end() && match->second.reader->role == Role::kProduct &&
+                      use.node->int_or("transA", 0) == 0;
+    return fits ? match->second.stored->factors : nullptr;
+  }
+
+  // In the order of the graph, so that invented names do not depend on addresses.
+  void fold_factors() {
+    std::unordered_set<ValueId> tried;
+    for_each_node(original_.graph, [&](const Node& node) {
+      const DepthVector factors = factors_at({&node, 0});
+      if (!factors || folded_.contains(&node) || !tried.insert(node.input(0)).second) return;
+      const auto fold = find_fold(usage_, node.input(0), std::ssize(*factors),
+                                  [&](const Use& use) { return factors_at(use) == factors; });
+      const auto is_pinned = [&](const Use& use) {
+        return context_.pinned.contains(usage_.constant(use.node->input(use.input))->bytes.get());
+      };
+      if (!fold || std::ranges::any_of(fold->constants, is_pinned)) return;
+      folded_.insert(fold->products.begin(), fold->products.end());
+      for (const Use& use : fold->constants)
+        new_inputs_[{use.node, use.input}] = divided(use.node->input(use.input), factors);
+    });
+  }
+
+  ValueId divided(ValueId constant, const DepthVector& factors) {
+    const TensorPtr& tensor = usage_.constant(constant);
+    ValueId& value = quotients_[{tensor, factors}];
+    if (value == kAbsent) {
+      std::vector<float> values = read_floats(*tensor);
+      std::ranges::transform(values, *factors, values.begin(), std::divides<>());
+      value = Builder(model_, prologue_, model_.values.name(constant))
+                  .constant("balanced", make_floats(tensor->dims, values));
+    }
+    return value;
+  }
+
+  void define_unpacked(StoredWeight& stored) {
+    const Weight& weight = *stored.weight;
+    Builder builder = prologue_for(weight);
+    ValueId values = stored.codec->unpack();
+    if (stored.inverse_factors != kAbsent) {
+      const bool depth_is_last = weight.channels.axis == Axis::kRows;
+      values =
+          builder.op("Mul", {values, depth_is_last ? stored.inverse_factors
+                                                   : builder.reshape(stored.inverse_factors, {weight.depth(), 1})});
+    }
+    builder.finish(builder.cast(values, ElementType::kFloat, weight.tensor->type), weight.value);
+  }
+
+  // `graph` is a copy of `original`, whose nodes are the ones that analysis refers to.
+  void rewrite(const Graph& original, Graph& graph) {
+    std::vector<Node> nodes;
+    // Room for what most rewrites add, and for the prologue, so that a large graph is not moved as it grows.
+    nodes.reserve(graph.nodes.size() + (&graph == &model_.graph ? kUsualNodesPerReader * matches_.size() : 0));
+    Activations activations;
+    for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+      const Node& source = original.nodes[index];
+      if (replace(source, nodes, activations)) continue;
+      Node& node = nodes.emplace_back(std::move(graph.nodes[index]));
+      for (auto edit = new_inputs_.lower_bound({&source, 0}); edit != new_inputs_.end() && edit->first.first == &source;
+           ++edit) {
+        node.inputs[edit->first.second] = edit->second;
+      }
+      for (std::size_t attribute = 0; attribute < node.attributes.size(); ++attribute) {
+        for (std::size_t subgraph = 0; subgraph < node.attributes[attribute].graphs.size(); ++subgraph) {
+          rewrite(source.attributes[attribute].graphs[subgraph], node.attributes[attribute].graphs[subgraph]);
+        }
+      }
+    }
+    graph.nodes = std::move(nodes);
+  }
+
+  bool replace(const Node& node, std::vector<Node>& nodes, Activations& activations) {
+    const auto first = matches_.lower_bound({&node, 0});
+    if (first == matches_.end() || first->first.first != &node) return false;
+    const auto& [stored, reader] = first->second;
+    Builder builder(model_, nodes, model_.values.name(node.output()));
+    if (reader->role == Role::kProduct) {
+      builder.finish(product(builder, activations, node, *stored, reader->type), node.output(), node.name);
+      return true;
+    }
+    if (reader->role == Role::kLookup) {
+      ValueId rows = stored->codec->look_up(builder, node.input(1));
+      if (stored->inverse_factors != kAbsent) rows = builder.op("Mul", {rows, stored->inverse_factors});
+      builder.finish(builder.cast(rows, ElementType::kFloat, reader->type), node.output(), node.name);
+      return true;
+    }
+
+    // The other operators exist only for 8 bits, and have no place for factors.
+    if (stored->eight_bit == nullptr || stored->inverse_factors != kAbsent) return false;
+    if (reader->role == Role::kConv) return stored->eight_bit->rewrite_conv(builder, activations, node, reader->type);
+    if (reader->role == Role::kAttention)
+      return stored->eight_bit->rewrite_attention(builder, activations, node, reader->type);
+    const auto recurrence = matches_.find({&node, 2});
+    return reader->input == 1 && reader->type == ElementType::kFloat && recurrence != matches_.end() &&
+           recurrence->second.stored->eight_bit != nullptr &&
+           EightBitCodec::rewrite_lstm(builder, node, *stored->eight_bit, *recurrence->second.stored->eight_bit);
+  }
+
+  // MatMul(x, W) or Gemm(x, W, c) -> alpha * multiply(x) + beta * c. The codec has taken care of transB. The bias stays
+  // in an Add of its own, since WebGPU's MatMulNBits takes none.
+  ValueId product(Builder& builder, Activations& activations, const Node& node, StoredWeight& stored,
+                  ElementType type) const {
+    const auto times = [&](ValueId value, ElementType value_type, std::string_view name) {
+      const float factor = node.float_or(name, 1);
+      if (factor == 1) return value;
+      return builder.op(
+          "Mul", {value, builder.cast(builder.constant(name, make_scalar(factor)), ElementType::kFloat, value_type)});
+    };
+    const ValueId left = node.int_or("transA", 0) != 0 ? builder.transpose(node.input(0)) : node.input(0);
+    const Codec::Result result = stored.codec->multiply(
+        builder, activations, {left, type, folded_.contains(&node) ? kAbsent : stored.inverse_factors});
+    const ValueId scaled = builder.cast(times(result.value, result.type, "alpha"), result.type, type);
+    if (node.input(2) == kAbsent || node.float_or("beta", 1) == 0) return scaled;
+    return builder.op("Add", {scaled, times(node.input(2), type, "beta")});
+  }
+
+  const ModelGraph& original_;
+  const Usage& usage_;
+  ModelGraph model_;
+  Balancer& balancer_;
+  RewriteContext& context_;
+  std::vector<Node> prologue_;
+  SharedConstants shared_;
+  std::deque<StoredWeight> stored_;
+  std::map<std::pair<const Node*, std::size_t>, Match> matches_;
+  std::unordered_map<DepthVector, ValueId> inverses_;
+  std::unordered_set<ValueId> replaced_;
+  // Products whose inputs arrive balanced, and the gains and biases that see to it.
+  std::unordered_set<const Node*> folded_;
+  std::map<std::pair<const Node*, std::size_t>, ValueId> new_inputs_;
+  std::map<std::pair<TensorPtr, DepthVector>, ValueId> quotients_;
+};
+
+}  // namespace
+
+ModelGraph rewrite_weights(const AnalysedModel& analysed, const Plan& plan, Balancer& balancer,
+                           RewriteContext& context) {
+  Rewriter rewriter(analysed, balancer, context);
+  for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
+    const Weight& weight = analysed.weights[index];
+    const Decision& decision = plan.decisions[index];
+    if (!decision.reason.empty()) context.kept_reasons[weight.tensor->bytes.get()] = decision.reason;
+    rewriter.store(weight, decision.scheme);
+  }
+  return std::move(rewriter).finish();
+}
+
+}  // namespace onnxq

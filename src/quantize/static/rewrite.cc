@@ -1,0 +1,178 @@
+// Conv(x, W, b) -> DQ(Q(Conv(DQ(Q(x)), DQ(Wq), DQ(bq)))). A Relu or a Clip stays before the last Q, where the runtime
+// drops it. The result of an integer node has no reader but its Q, so all its readers get the rounded value.
+#include "quantize/static/rewrite.h"
+
+#include <array>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "base/text.h"
+#include "quantize/codecs/builder.h"
+#include "quantize/static/constants.h"
+#include "quantize/static/ranges.h"
+
+namespace onnxq {
+namespace {
+
+class StaticRewriter {
+ public:
+  StaticRewriter(ModelGraph& model, const AnalysedModel& analysed, const Plan& plan, RewriteContext& context)
+      : model_(model),
+        usage_(model),
+        statistics_(analysed.statistics),
+        context_(context),
+        form_(*context.settings.static_settings) {
+    for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
+      planned_[analysed.weights[index].tensor->bytes.get()] = plan.decisions[index].scheme;
+    }
+  }
+
+  void rewrite() && {
+    const auto allows = [&](const IntegerNode& member) {
+      return may_be_static(member, model_, statistics_, context_.settings);
+    };
+    std::vector<IntegerNode> weighted;
+    for (const Node& node : model_.graph.nodes) {
+      const auto member = as_weighted_node(usage_, node, form_.stands_alone);
+      if (member && allows(*member) && scheme_of(*member).is_static) weighted.push_back(*member);
+    }
+    warn(weighted);
+
+    const std::vector<IntegerNode> region = find_integer_region(model_.graph, usage_, weighted, allows);
+    auto member = region.begin();
+    for (const Node& node : model_.graph.nodes) {
+      if (member != region.end() && member->node == &node) {
+        add_integer_node(*member++);
+      } else if (!absorbed_.contains(&node)) {
+        add(node);
+      }
+    }
+    model_.graph.nodes = std::move(nodes_);
+  }
+
+ private:
+  struct Grid {
+    float scale = 1;
+    std::array<ValueId, 2> operands{};  // The scale and the zero point.
+  };
+
+  // A filter that is too small to count as a weight follows the settings, since one float node would break the chain.
+  Scheme scheme_of(const IntegerNode& member) const {
+    const Bytes* bytes = member.weight->bytes.get();
+    if (const auto planned = planned_.find(bytes); planned != planned_.end()) return planned->second;
+    const Settings& settings = context_.settings;
+    return {.storage = settings.weight_type == WeightType::kQInt8 ? Scheme::Storage::kInt8 : Scheme::Storage::kUint8,
+            .per_tensor = !settings.per_channel || model_.opset() < kOpsetWithChannelScales,
+            .reduce_range = settings.reduce_range,
+            .is_static = !context_.pinned.contains(bytes)};
+  }
+
+  void warn(const std::vector<IntegerNode>& weighted) {
+    if (weighted.empty()) {
+      context_.warnings.push_back(
+          formatted("no node has fixed ranges: that takes a Conv{} of the main graph with constant float32 weights, in "
+                    "opset {} or later",
+                    form_.stands_alone ? ", MatMul or Gemm" : "", kOpsetWithQuantizeLinear));
+    } else if (context_.settings.per_channel && model_.opset() < kOpsetWithChannelScales) {
+      context_.warnings.push_back(
+          formatted("static weights have one scale each, since the model has opset {}; export it with {} or later for "
+                    "one in each channel",
+                    model_.opset(), kOpsetWithChannelScales));
+    }
+  }
+
+  Builder builder_for(ValueId value) { return {model_, nodes_, model_.values.name(value)}; }
+
+  const Grid& grid_of(ValueId value) {
+    if (const auto known = grids_.find(value); known != grids_.end()) return known->second;
+    const std::string name = model_.values.name(value);
+    const auto [scale, zero] = choose_grid(*statistics_.range_of(name), statistics_.histogram_of(name), form_);
+    const ElementType type = form_.signed_activations ? ElementType::kInt8 : ElementType::kUint8;
+    const std::array code = {static_cast<std::byte>(form_.signed_activations ? zero ^ 0x80 : zero)};
+    Builder builder = builder_for(value);
+    return grids_[value] = {scale,
+                            {builder.constant("scale", make_scalar(scale)),
+                             builder.constant("zero_point", make_tensor(type, {}, code))}};
+  }
+
+  // Adds the pair that rounds `from` to the grid of `value`.
+  ValueId round_trip(ValueId from, ValueId value) {
+    const auto [scale, zero] = grid_of(value).operands;
+    Builder builder = builder_for(value);
+    return builder.op("DequantizeLinear", {builder.op("QuantizeLinear", {from, scale, zero}), scale, zero});
+  }
+
+  ValueId rounded(ValueId value) {
+    if (!rounded_.contains(value)) rounded_[value] = round_trip(value, value);
+    return rounded_[value];
+  }
+
+  void add(Node node) {
+    const ValueId output = node.output();
+    const bool is_rounded = to_round_.erase(output) > 0;
+    if (is_rounded) node.outputs.front() = builder_for(output).value("unrounded");
+    nodes_.push_back(std::move(node));
+    if (!is_rounded) return;
+    builder_for(output).finish(round_trip(nodes_.back().output(), output), output);
+    rounded_[output] = output;
+  }
+
+  void add_integer_node(const IntegerNode& member) {
+    Node node = *member.node;
+    const ValueId input = node.input(0);
+    for (std::size_t index = 0; index < member.inputs().size(); ++index)
+      node.inputs[index] = rounded(node.inputs[index]);
+    if (member.weight)
+      replace_constants(member, {grid_of(input).scale, statistics_.means_of(model_.values.name(input))}, node);
+    if (member.norm != nullptr) {
+      node.outputs.front() = member.norm->output();
+      absorbed_.insert(member.norm);
+    }
+    if (member.keeps_range) grids_[member.output] = Grid(grid_of(input));
+    if (member.output != kAbsent) to_round_.insert(member.output);
+    add(std::move(node));
+  }
+
+  void replace_constants(const IntegerNode& member, const StaticInput& input, Node& node) {
+    const Scheme scheme = scheme_of(member);
+    const StaticConstants constants = make_static_constants(member, usage_, scheme, input, context_.encoders);
+    const auto along = [&](std::int64_t axis) {
+      return scheme.per_tensor ? std::vector<Attribute>() : std::vector{int_attribute("axis", axis)};
+    };
+    Builder builder = builder_for(node.input(1));
+    ValueId& codes = codes_[constants.codes->encoder.get()];
+    if (codes == kAbsent) codes = builder.constant("quantized", constants.codes);
+    node.inputs.resize(2);
+    node.inputs[1] = builder.op(
+        "DequantizeLinear",
+        {codes, builder.constant("scale", constants.scales), builder.constant("zero_point", constants.zero_points)},
+        along(member.channels.axis == Axis::kRows ? 0 : 1));
+    if (!constants.bias) return;
+    node.inputs.push_back(builder.op(
+        "DequantizeLinear",
+        {builder.constant("bias", constants.bias), builder.constant("bias_scale", constants.bias_scales)}, along(0)));
+  }
+
+  ModelGraph& model_;
+  const Usage usage_;
+  const Statistics& statistics_;
+  RewriteContext& context_;
+  const StaticSettings& form_;
+  std::unordered_map<const Bytes*, Scheme> planned_;
+  std::vector<Node> nodes_;
+  std::unordered_set<const Node*> absorbed_;
+  std::unordered_set<ValueId> to_round_;  // Results of integer nodes whose Relu or Clip is still to come.
+  std::unordered_map<ValueId, Grid> grids_;
+  std::unordered_map<ValueId, ValueId> rounded_;
+  std::map<const Encoder*, ValueId> codes_;
+};
+
+}  // namespace
+
+void rewrite_static(ModelGraph& model, const AnalysedModel& analysed, const Plan& plan, RewriteContext& context) {
+  StaticRewriter(model, analysed, plan, context).rewrite();
+}
+
+}  // namespace onnxq

@@ -1,0 +1,28 @@
+// The quantize_config.json that a run leaves: true of what it wrote, and still true of what earlier runs wrote.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "options/settings.h"
+#include "quantize/files/quantize_config.h"
+
+namespace onnxq {
+
+struct WrittenModel {
+  std::string name;
+  std::vector<std::string> op_types;
+  std::vector<Settings> variants;
+};
+
+// The names of the models that the output folder already holds in a mode.
+using ListEarlierModels = std::function<std::vector<std::string>(Mode)>;
+
+// Merges this run into `earlier`, the folder's present config. The result has the layout of `given` where that layout
+// loses none of the earlier entries and says nothing false; else it is nested by mode.
+QuantizeConfig record_run(std::span<const WrittenModel> written, const QuantizeConfig& given,
+                          const QuantizeConfig& earlier, const ListEarlierModels& list_earlier);
+
+}  // namespace onnxq
