@@ -39,6 +39,9 @@ SOURCES = {
         "google/flan-t5-small", ("encoder_model.onnx", MERGED), task="text2text-generation-with-past"
     ),
     "resnet-50": Source("microsoft/resnet-50", ("model.onnx",), task="image-classification"),
+    "pythia": Source("EleutherAI/pythia-70m", ("model.onnx",), task="text-generation-with-past"),
+    "bert-ner": Source("dslim/bert-base-NER", ("model.onnx",), task="token-classification"),
+    "siglip": Source("google/siglip-base-patch16-224", ("model.onnx",), task="zero-shot-image-classification"),
     "piper": Source("rhasspy/piper-voices", (PIPER_VOICE,), (PIPER_VOICE + "*",)),
     "kokoro": Source("onnx-community/Kokoro-82M-v1.0-ONNX", ("onnx/model.onnx",), ("*.json", "onnx/model.onnx")),
 }
