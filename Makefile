@@ -37,7 +37,7 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 
 # The parts share build folders, and each uses all the cores itself.
 .NOTPARALLEL:
-.PHONY: all python configure install clean demo format test lint lint-format lint-tidy lint-ruff lint-mypy \
+.PHONY: all python configure install clean demo format golden test lint lint-format lint-tidy lint-ruff lint-mypy \
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
 	bench-calibrated bench-scale acceptance
@@ -161,6 +161,9 @@ fuzzers: configure-sanitize $(NEWEST)/.ready
 
 test-e2e: all $(NEWEST)/.ready
 	$(call pytest,$(NEWEST)) tests/e2e
+
+golden: all $(NEWEST)/.ready
+	$(NEWEST)/bin/python tests/e2e/test_golden.py
 
 # The tests download models through the newest environment, so that the oracle's holds only the old script's packages.
 test-oracle: all python $(ORACLE)/.ready $(NEWEST)/.ready
