@@ -32,6 +32,10 @@ TYPED_PYTHON = $(wildcard python/onnxq bench/*.py tools/*.py)
 configure = @[ "$$(cat $(1)/.flags 2>/dev/null)" = "$(2) $(CMAKE_FLAGS)" ] || { \
 	cmake -S . -B $(1) $$(command -v ninja >/dev/null && [ ! -f $(1)/CMakeCache.txt ] && echo -G Ninja) \
 	$(2) $(CMAKE_FLAGS) && echo "$(2) $(CMAKE_FLAGS)" >$(1)/.flags; }
+# $(call conda,FOLDER,PACKAGE) installs a package of conda-forge.
+conda = @conda=$$(command -v micromamba || command -v mamba || command -v conda) || \
+	{ echo "$(2) comes from conda-forge: install micromamba" >&2; exit 1; }; \
+	rm -rf $(1) && "$$conda" create -q -y -p "$(CURDIR)/$(1)" --override-channels -c conda-forge '$(2)'
 # $(call pytest,ENVIRONMENT,MORE_PYTHON_PATH)
 pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python -m pytest -q -p no_skips --strict-markers $(PYTEST_FLAGS)
 
@@ -84,9 +88,18 @@ $(EXPORT)/.bench: requirements/bench.txt $(EXPORT)/.ready
 	@touch $@
 
 build/llama/.ready:
-	@conda=$$(command -v micromamba || command -v mamba || command -v conda) || \
-		{ echo "The benchmark takes llama.cpp from conda-forge: install micromamba" >&2; exit 1; }; \
-		"$$conda" create -q -y -p "$(CURDIR)/$(@D)" --override-channels -c conda-forge 'llama.cpp=*=cpu*'
+	$(call conda,$(@D),llama.cpp=*=cpu*)
+	@touch $@
+
+# The clients' builds of onnxruntime-web, Dawn, and a software adapter with float16. Dawn refuses Debian's older one.
+build/webgpu/.ready: $(addprefix tests/webgpu/,package.json package-lock.json .npmrc) | build/webgpu/lavapipe/.ready
+	@tools/system-packages.sh libvulkan1
+	@[ -f $@ ] && cmp -s tests/webgpu/package-lock.json $(@D)/package-lock.json || \
+		{ rm -f $@ && cp $^ $(@D) && cd $(@D) && npm ci --silent --no-audit --no-fund; }
+	@touch $@
+
+build/webgpu/lavapipe/.ready:
+	$(call conda,$(@D),mesa-lavapipe=26.2.3)
 	@touch $@
 
 $(WHEEL)/.configured: $(WHEEL)/.ready | configure
@@ -126,7 +139,9 @@ lint-mypy: $(LINT)/.ready $(NEWEST)/.ready
 	$(LINT)/bin/mypy --config-file mypy.ini --python-executable $(NEWEST)/bin/python $(TYPED_PYTHON)
 
 lint-eslint: build/eslint/.ready
-	cd tests/acceptance && ../../build/eslint/node_modules/.bin/eslint --config ../../build/eslint/eslint.config.js .
+	for folder in tests/acceptance tests/webgpu; do \
+		(cd $$folder && ../../build/eslint/node_modules/.bin/eslint --config ../../build/eslint/eslint.config.js .) || exit; \
+	done
 
 lint-tidy: configure $(WHEEL)/.configured $(LINT)/.ready
 	@echo clang-tidy && printf '%s\n' $(TIDY_FILES) | xargs -n 1 -P $(JOBS) $(LINT)/bin/clang-tidy -p build --quiet
