@@ -6,10 +6,14 @@
 
 namespace onnxq {
 
-std::optional<std::size_t> find_choice(std::string_view word, std::span<const std::string_view> choices) {
+bool is_choice(std::string_view word, std::string_view choice) {
   const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::ranges::equal(word, choice, {}, lower, lower);
+}
+
+std::optional<std::size_t> find_choice(std::string_view word, std::span<const std::string_view> choices) {
   for (std::size_t index = 0; index < choices.size(); ++index) {
-    if (std::ranges::equal(word, choices[index], {}, lower, lower)) return index;
+    if (is_choice(word, choices[index])) return index;
   }
   return std::nullopt;
 }

@@ -9,6 +9,8 @@
 
 namespace onnxq {
 
+// Whether `word` is `choice`, in any letter case.
+bool is_choice(std::string_view word, std::string_view choice);
 // The index of `word`, in any letter case.
 std::optional<std::size_t> find_choice(std::string_view word, std::span<const std::string_view> choices);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "base/choices.h"
 #include "base/error.h"
 
 namespace onnxq {
@@ -56,7 +57,7 @@ void apply_option(Scheme& scheme, std::string_view word, std::string_view text) 
   std::vector<std::string_view> known;
   for (const Option& option : kOptions) {
     if ((option.families & family_of(scheme)) == 0) continue;
-    if (option.name == word) {
+    if (is_choice(word, option.name)) {
       scheme.*option.flag = true;
       return;
     }
@@ -64,7 +65,7 @@ void apply_option(Scheme& scheme, std::string_view word, std::string_view text) 
   }
   if (has_blocks(scheme)) {
     for (const int size : kBlockSizes) {
-      if (word != formatted("block={}", size)) continue;
+      if (!is_choice(word, formatted("block={}", size))) continue;
       scheme.block_size = size;
       return;
     }
@@ -77,11 +78,11 @@ void apply_option(Scheme& scheme, std::string_view word, std::string_view text) 
 
 Scheme parse_scheme(std::string_view text) {
   std::size_t comma = text.find(',');
-  const auto* const storage = std::ranges::find(kStorages, text.substr(0, comma));
-  if (storage == kStorages.end()) fail_unknown(text, text.substr(0, comma), kStorages);
+  const std::optional<std::size_t> storage = find_choice(text.substr(0, comma), kStorages);
+  if (!storage) fail_unknown(text, text.substr(0, comma), kStorages);
 
   Scheme scheme;
-  scheme.storage = static_cast<Scheme::Storage>(storage - kStorages.begin());
+  scheme.storage = static_cast<Scheme::Storage>(*storage);
   if (scheme.is_bnb4()) scheme.block_size = 64;
   while (comma != std::string_view::npos) {
     const std::size_t start = comma + 1;

@@ -1,4 +1,6 @@
-#include "base/text.h"
+#include <cmath>
+#include <nlohmann/json.hpp>
+
 #include "formats/json/json.h"
 #include "onnxq/onnxq.h"
 #include "options/modes.h"
@@ -9,7 +11,7 @@ namespace {
 template <typename Item, typename Convert>
 Json list(const std::vector<Item>& items, const Convert& convert) {
   Json array = Json::array();
-  for (const Item& item : items) array.items.push_back(convert(item));
+  for (const Item& item : items) array.push_back(convert(item));
   return array;
 }
 
@@ -65,7 +67,7 @@ std::string to_json(const QuantizeReport& report) {
                                  {"config", report.config},
                                  {"warnings", report.warnings},
                                  {"dry_run", report.dry_run},
-                                 {"seconds", Json::number(formatted("{:.6f}", report.seconds))}}),
+                                 {"seconds", std::round(report.seconds * 1e6) / 1e6}}),
                    2);
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
@@ -49,18 +50,18 @@ Json describe(const InstrumentedModel& instrumented, const std::string& fingerpr
   const auto name = [&](ValueId value) { return escaped(instrumented.model.values.name(value)); };
   const auto names = [&](const std::vector<ValueId>& values) {
     Json list = Json::array();
-    for (const ValueId value : values) list.items.emplace_back(name(value));
+    for (const ValueId value : values) list.emplace_back(name(value));
     return list;
   };
   Json inputs = Json::array();
   for (const auto& group : instrumented.inputs) {
-    inputs.items.push_back(
+    inputs.push_back(
         Json::object({{"weights", names(group.weights)}, {"depth", group.depth}, {"outputs", names(group.outputs)}}));
   }
   Json extremes = Json::object();
-  for (const auto& group : instrumented.extremes) extremes.set(name(group.output), names(group.values));
+  for (const auto& group : instrumented.extremes) append_member(extremes, name(group.output), names(group.values));
   Json copies = Json::object();
-  for (const auto& copy : instrumented.copies) copies.items.emplace_back(name(copy.value)).key = name(copy.output);
+  for (const auto& copy : instrumented.copies) append_member(copies, name(copy.output), name(copy.value));
   return Json::object({{"fingerprint", fingerprint}, {"inputs", inputs}, {"extremes", extremes}, {"copies", copies}});
 }
 

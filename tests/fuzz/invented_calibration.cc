@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <random>
 #include <vector>
 
@@ -17,24 +18,26 @@ constexpr std::int64_t kDeepestHessian = 128;
 
 class Inventor {
  public:
-  Inventor(const Json& outputs, std::uint32_t seed) : prefix_(outputs.find("fingerprint")->text), random_(seed + 1) {
+  Inventor(const Json& outputs, std::uint32_t seed)
+      : prefix_(outputs.at("fingerprint").get<std::string>()), random_(seed + 1) {
     Json model = Json::object({{"name", std::string("model.onnx")},
                                {"inputs", Json::array()},
                                {"values", Json::array()},
                                {"histograms", Json::array()}});
-    for (const Json& group : outputs.find("inputs")->items) add_inputs(group, *model.find("inputs"));
-    add_ranges(*outputs.find("extremes"), *model.find("values"));
-    for (const Json& value : outputs.find("copies")->items) {
-      std::vector<Json>& names = model.find("histograms")->items;
+    for (const Json& group : outputs.at("inputs")) add_inputs(group, model.at("inputs"));
+    add_ranges(outputs.at("extremes"), model.at("values"));
+    for (const Json& value : outputs.at("copies")) {
+      Json& names = model.at("histograms");
       add(formatted("histograms/{}", names.size()), {3, 2}, {-magnitude(), 5, 0, magnitude(), magnitude(), 100});
       const std::size_t channels = std::size_t{8} << names.size() % 4;
       add(formatted("means/{}", names.size()), {static_cast<std::int64_t>(channels)},
           std::vector(channels, magnitude()));
-      names.emplace_back(value.text);
+      names.emplace_back(value);
     }
-    header_.set("__metadata__", Json::object({{"format", std::string("onnxq.calibration")},
-                                              {"version", std::string("1")},
-                                              {"models", json_text(Json::object({{prefix_, model}}), 0)}}));
+    append_member(header_, "__metadata__",
+                  Json::object({{"format", std::string("onnxq.calibration")},
+                                {"version", std::string("1")},
+                                {"models", json_text(Json::object({{prefix_, model}}), 0)}}));
   }
 
   std::string file() const { return as_safetensors(json_text(header_, 0), data_); }
@@ -53,16 +56,17 @@ class Inventor {
   void add(const std::string& name, const std::vector<std::int64_t>& shape, const std::vector<float>& values) {
     const std::size_t start = data_.size();
     data_ += as_text(reinterpret_cast<const std::uint8_t*>(values.data()), values.size() * sizeof(float));
-    header_.set(prefix_ + "/" + name, Json::object({{"dtype", std::string("F32")},
-                                                    {"shape", shape},
-                                                    {"data_offsets", std::vector{start, data_.size()}}}));
+    append_member(
+        header_, prefix_ + "/" + name,
+        Json::object(
+            {{"dtype", std::string("F32")}, {"shape", shape}, {"data_offsets", std::vector{start, data_.size()}}}));
   }
 
   void add_inputs(const Json& group, Json& inputs) {
-    const std::string stem = formatted("inputs/{}/", inputs.items.size());
-    const std::int64_t depth = std::stoll(group.find("depth")->text);
-    inputs.items.push_back(Json::object(
-        {{"weights", *group.find("weights")}, {"depth", depth}, {"rows", one_of(std::array{0, 1, 100, 1 << 30})}}));
+    const std::string stem = formatted("inputs/{}/", inputs.size());
+    const std::int64_t depth = group.at("depth").get<std::int64_t>();
+    inputs.push_back(Json::object(
+        {{"weights", group.at("weights")}, {"depth", depth}, {"rows", one_of(std::array{0, 1, 100, 1 << 30})}}));
 
     const float usual = magnitude();
     std::vector<float> energy(static_cast<std::size_t>(depth), usual);
@@ -80,14 +84,14 @@ class Inventor {
 
   void add_ranges(const Json& extremes, Json& values) {
     std::vector<float> ends;
-    for (const Json& group : extremes.items) {
-      for (const Json& value : group.items) {
-        values.items.push_back(value);
+    for (const Json& group : extremes) {
+      for (const Json& value : group) {
+        values.push_back(value);
         ends.push_back(magnitude() * one_of(std::array{-1.0F, -1.0F, 0.0F, 0.1F}));
         ends.push_back(random_() % 32 == 0 ? std::numeric_limits<float>::infinity() : magnitude());
       }
     }
-    add("ranges", {std::ssize(values.items), 2}, ends);
+    add("ranges", {std::ssize(values), 2}, ends);
   }
 
   std::string prefix_;

@@ -2,6 +2,7 @@
 #include "formats/json/json.h"
 
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "encode/stored_values.h"
 #include "quantize/files/calibration.h"
@@ -49,7 +50,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string_view bytes = as_text(data, size);
   // The other readers start with this one, so they have nothing to add to its refusal.
   if (!accepts([&] { parse_json_object(bytes, "file.json"); })) return 0;
-  check_round_trip(bytes, parse_json_object, [](const Json& value) { return json_text(value, 2); });
+  check_round_trip(
+      bytes,
+      [](std::string_view text, const char* file) { return parse_json_object(text, file, JsonNumbers::kAsSpelled); },
+      [](const Json& value) { return json_text(value, 2); });
   check_round_trip(bytes, parse_config, config_text);
   check_round_trip(bytes, parse_recipe, recipe_text);
   check_repository_config(bytes);

@@ -1,6 +1,6 @@
 // A model that the reader accepts can be inspected and written, and what is written reads back as the same model.
 #include "formats/onnx/reader.h"
-#include "formats/json/json.h"
+#include "formats/json/json_field.h"
 #include "formats/onnx/writer.h"
 #include "onnxq/onnxq.h"
 #include "support.h"
@@ -49,7 +49,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::filesystem::path path = put_file("model.onnx", as_text(data, size));
   LoadedModel first;
   if (!accepts([&] { first = read_model(path); })) return 0;
-  parse_json_object(to_json(inspect(path)), "report.json");
+  JsonField::parse(to_json(inspect(path)), "report.json");
 
   const std::string written = file_of(first.model);
   const LoadedModel second = read_model(put_file("written.onnx", written));

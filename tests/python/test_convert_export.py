@@ -81,7 +81,7 @@ def test_nested_settings_are_written_even_where_they_equal_pythons_defaults(conv
 def test_a_merged_decoder_holds_each_weight_once_even_the_tied_head(convert, tmp_path):
     model = families.build("gpt2")
     model.save_pretrained(tmp_path / "in")
-    assert convert("--target", "tjs2") == 0
+    assert convert("--target", "TJS2") == 0
     graph = onnx.load(tmp_path / "out/onnx/decoder_model_merged.onnx").graph
     stored = sum(np.prod(t.dims) for t in graph.initializer if len(t.dims) == 2)
     assert stored == sum(weight.numel() for weight in model.parameters() if weight.ndim == 2)

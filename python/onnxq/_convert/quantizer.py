@@ -35,7 +35,7 @@ class Options:
     def parse(arguments: list[str]) -> Options:
         parser = argparse.ArgumentParser(prog="onnxq convert", add_help=False)
         parser.add_argument("--config")
-        parser.add_argument("--target")
+        parser.add_argument("--target", type=str.lower)
         parser.add_argument("--dry-run", "--dry_run", action="store_true")
         known, _ = parser.parse_known_args(arguments)
         return Options(arguments, known.config, known.target, known.dry_run)

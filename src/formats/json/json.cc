@@ -64,37 +64,42 @@ void blank_surroundings(std::string& text, const std::string& file) {
   if (text.ends_with("\n```")) text.erase(text.size() - 3);
 }
 
-class Builder final : public nlohmann::json::json_sax_t {
+// The parser's callbacks, which hold it to our limits. Its simpler parser_callback_t is not told the spelling of a
+// number or the place of an error, and takes quadratic time over a long list or object.
+class Builder final : public Json::json_sax_t {
  public:
-  Builder(std::string_view text, std::string file) : text_(text), file_(std::move(file)) {}
+  Builder(std::string_view text, std::string file, JsonNumbers numbers)
+      : text_(text), file_(std::move(file)), numbers_(numbers) {}
 
-  Json take() { return std::move(root_); }
+  Json take() { return std::move(values_.front()); }
 
-  bool null() override { return add({}); }
+  bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
   bool number_integer(number_integer_t value) override { return add(value); }
   bool number_unsigned(number_unsigned_t value) override { return add(value); }
-  bool number_float(number_float_t /*value*/, const string_t& spelling) override {
+  bool number_float(number_float_t value, const string_t& spelling) override {
+    if (numbers_ == JsonNumbers::kAsValues) return add(value);
     std::string portable = spelling;
     std::ranges::replace(portable, ',', '.');  // The parser spells the point as the locale does.
-    return add(Json::number(std::move(portable)));
+    if (Json(value).dump() == portable) return add(value);
+    return add(Json::binary(std::vector<std::uint8_t>(portable.begin(), portable.end())));
   }
   bool string(string_t& value) override { return add(value); }
   bool binary(binary_t& /*value*/) override { return false; }
-  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
-  bool end_object() override { return close(); }
-  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
-  bool end_array() override { return close(); }
+  bool start_object(std::size_t /*size*/) override { return open(); }
+  bool end_object() override { return close(Json::object()); }
+  bool start_array(std::size_t /*size*/) override { return open(); }
+  bool end_array() override { return close(Json::array()); }
 
   bool key(string_t& name) override {
-    if (!open_.back().keys.insert(name).second) {
+    if (!open_.back().seen.insert(name).second) {
       fail_input(formatted("{}: the key {} is given twice in one object", file_, quote(name)), "remove one of them");
     }
-    open_.back().next_key = name;
+    open_.back().keys.push_back(name);
     return true;
   }
 
-  bool parse_error(std::size_t position, const std::string& token, const nlohmann::json::exception& error) override {
+  bool parse_error(std::size_t position, const std::string& token, const Json::exception& error) override {
     const std::string_view before = text_.substr(0, position);
     std::string_view cause = error.what();
     cause.remove_prefix(std::min(cause.find(cause.find(" - ") == std::string_view::npos ? "] " : "- "), cause.size()));
@@ -114,129 +119,86 @@ class Builder final : public nlohmann::json::json_sax_t {
   static constexpr std::size_t kMostValues = 2'000'000;
 
   struct Open {
-    Json value;
-    std::unordered_set<std::string> keys;
-    std::string next_key;
+    std::size_t first_value = 0;
+    std::vector<std::string> keys;
+    std::unordered_set<std::string> seen;
   };
 
   bool add(Json value) {
-    if (++values_ > kMostValues) fail_input(formatted("{}: the JSON holds more than {} values", file_, kMostValues));
-    if (open_.empty()) {
-      root_ = std::move(value);
-    } else {
-      value.key = open_.back().next_key;
-      open_.back().value.items.push_back(std::move(value));
-    }
+    if (++count_ > kMostValues) fail_input(formatted("{}: the JSON holds more than {} values", file_, kMostValues));
+    values_.push_back(std::move(value));
     return true;
   }
 
-  bool open(Json container) {
+  bool open() {
     if (open_.size() == kDeepestJson) {
       fail_input(formatted("{}: the JSON is nested more than {} levels deep", file_, kDeepestJson));
     }
-    open_.push_back({std::move(container), {}, {}});
+    open_.push_back({values_.size(), {}, {}});
     return true;
   }
 
-  bool close() {
-    Json finished = std::move(open_.back().value);
+  // An object is filled at its final size, because one that grows copies all that it holds.
+  bool close(Json container) {
+    Open& last = open_.back();
+    if (container.is_object()) container.get_ref<Json::object_t&>().reserve(last.keys.size());
+    for (std::size_t at = last.first_value; at < values_.size(); ++at) {
+      if (container.is_object()) {
+        append_member(container, std::move(last.keys[at - last.first_value]), std::move(values_[at]));
+      } else {
+        container.push_back(std::move(values_[at]));
+      }
+    }
+    values_.resize(last.first_value);
     open_.pop_back();
-    return add(std::move(finished));
+    return add(std::move(container));
   }
 
   std::string_view text_;
   std::string file_;
+  JsonNumbers numbers_;
   std::vector<Open> open_;
-  std::size_t values_ = 0;
-  Json root_;
+  std::vector<Json> values_;  // The finished items of the open containers.
+  std::size_t count_ = 0;
 };
 
-struct Writer {
-  std::size_t indent;
-  bool ascii_only;
-  std::string text;
-
-  void string(const std::string& value) {
-    text += nlohmann::json(value).dump(-1, ' ', ascii_only, nlohmann::json::error_handler_t::replace);
-  }
-
-  void new_line(std::size_t depth) { text.append(1, '\n').append(depth * indent, ' '); }
-
-  void write(const Json& value, std::size_t depth) {
-    const bool is_object = value.type == Json::Type::kObject;
-    if (value.type == Json::Type::kString) {
-      string(value.text);
-    } else if (!is_object && value.type != Json::Type::kArray) {
-      text += value.text;
-    } else {
-      text += is_object ? '{' : '[';
-      for (const Json& item : value.items) {
-        if (&item != value.items.data()) text += ',';
-        new_line(depth + 1);
-        if (is_object) {
-          string(item.key);
-          text += ": ";
-        }
-        write(item, depth + 1);
-      }
-      if (!value.items.empty()) new_line(depth);
-      text += is_object ? '}' : ']';
+// As Json::dump(), which has no way to write a number as it was spelled.
+void write(const Json& value, const std::string& margin, std::size_t indent, bool ascii_only, std::string& text) {
+  const auto dump = [&](const Json& plain) { return plain.dump(-1, ' ', ascii_only, Json::error_handler_t::replace); };
+  if (value.is_binary()) {
+    text.append(value.get_binary().begin(), value.get_binary().end());
+  } else if (value.is_primitive() || value.empty()) {
+    text += dump(value);
+  } else {
+    const std::string inner = margin + std::string(indent, ' ');
+    text += value.is_object() ? '{' : '[';
+    for (auto item = value.begin(); item != value.end(); ++item) {
+      text += (item == value.begin() ? "" : ",") + inner + (value.is_object() ? dump(item.key()) + ": " : "");
+      write(*item, inner, indent, ascii_only, text);
     }
+    text += margin + (value.is_object() ? '}' : ']');
   }
-};
+}
 
 }  // namespace
 
-Json Json::number(std::string spelling) {
-  Json result;
-  result.type = Type::kNumber;
-  result.text = std::move(spelling);
-  return result;
-}
-
-Json Json::array() {
-  Json result;
-  result.type = Type::kArray;
-  return result;
-}
-
-Json Json::object(std::initializer_list<std::pair<std::string_view, Json>> members) {
-  Json result;
-  result.type = Type::kObject;
-  for (const auto& [name, value] : members) result.set(name, value);
-  return result;
-}
-
-const Json* Json::find(std::string_view name) const {
-  const auto found = std::ranges::find(items, name, &Json::key);
-  return type == Type::kObject && found != items.end() ? &*found : nullptr;
-}
-
-Json* Json::find(std::string_view name) {
-  const auto found = std::ranges::find(items, name, &Json::key);
-  return type == Type::kObject && found != items.end() ? &*found : nullptr;
-}
-
-Json& Json::set(std::string_view name, Json value) {
-  value.key = name;
-  if (Json* member = find(name)) return *member = std::move(value);
-  return items.emplace_back(std::move(value));
-}
-
-Json parse_json_object(std::string_view bytes, const std::filesystem::path& file) {
+Json parse_json_object(std::string_view bytes, const std::filesystem::path& file, JsonNumbers numbers) {
   const std::string shown = printable_path(file);
   std::string text = to_utf8(bytes, shown);
   blank_surroundings(text, shown);
-  Builder builder(text, shown);
-  nlohmann::json::sax_parse(text, &builder, nlohmann::json::input_format_t::json, /*strict=*/true,
-                            /*ignore_comments=*/true);
+  Builder builder(text, shown, numbers);
+  Json::sax_parse(text, &builder, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
   return builder.take();
 }
 
+Json& append_member(Json& object, std::string key, Json value) {
+  return object.get_ref<Json::object_t&>().emplace_back(std::move(key), std::move(value)).second;
+}
+
 std::string json_text(const Json& value, int indent, bool ascii_only) {
-  Writer writer{static_cast<std::size_t>(indent), ascii_only, {}};
-  writer.write(value, 0);
-  return std::move(writer.text);
+  std::string text;
+  write(value, "\n", static_cast<std::size_t>(indent), ascii_only, text);
+  return text;
 }
 
 }  // namespace onnxq

@@ -34,14 +34,14 @@ std::string read_header(const InputFile& file) {
 Safetensors::Safetensors(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {
   const std::string text = read_header(*file_);
   data_start_ = sizeof(std::uint64_t) + text.size();
-  header_ = std::make_unique<const Json>(parse_json_object(text, file_->path()));
-  for (const JsonField& field : JsonField(*header_, file_->path()).members()) entries_.emplace(field.key(), field);
+  for (const JsonField& field : JsonField::parse(text, file_->path()).members()) entries_.emplace(field.key(), field);
 }
 
 const std::string* Safetensors::metadata(std::string_view key) const {
-  const Json* all = header_->find(kMetadata);
-  const Json* value = all != nullptr ? all->find(key) : nullptr;
-  return value != nullptr && value->type == Json::Type::kString ? &value->text : nullptr;
+  const auto all = entries_.find(std::string(kMetadata));
+  if (all == entries_.end() || !all->second.is_object()) return nullptr;
+  const std::optional<JsonField> value = all->second.find(key);
+  return value && value->is_string() ? &value->string() : nullptr;
 }
 
 TensorPtr Safetensors::floats(const std::string& name, const Dims& dims) const {

@@ -25,7 +25,6 @@ class Safetensors {
  private:
   std::shared_ptr<const InputFile> file_;
   std::uint64_t data_start_ = 0;
-  std::unique_ptr<const Json> header_;
   std::unordered_map<std::string, JsonField> entries_;
 };
 

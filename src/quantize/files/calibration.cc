@@ -34,6 +34,24 @@ auto with_remedy(const Read& read) {
   }
 }
 
+JsonField read_models(const Safetensors& tensors, const std::filesystem::path& path) {
+  const std::string* format = tensors.metadata("format");
+  const std::string* found = tensors.metadata("version");
+  const std::string* models = tensors.metadata("models");
+  const bool is_ours = format != nullptr && *format == kFormat && found != nullptr;
+  if (is_ours && *found != kVersion) {
+    fail_input(formatted("{}: this is a calibration file of version {}, but this onnxq reads version {}",
+                         printable_path(path), quote(*found), kVersion),
+               "upgrade onnxq");
+  }
+  return with_remedy([&] {
+    if (!is_ours || models == nullptr) {
+      fail_input(formatted("{}: this safetensors file holds no calibration", printable_path(path)));
+    }
+    return JsonField::parse(*models, path);
+  });
+}
+
 }  // namespace
 
 std::string fingerprint(const LoadedModel& model, Workers& workers) {
@@ -54,30 +72,15 @@ std::string fingerprint(const LoadedModel& model, Workers& workers) {
 }
 
 Calibration::Calibration(const std::filesystem::path& path)
-    : file_(std::make_shared<const InputFile>(path)), tensors_(with_remedy([&] { return Safetensors(file_); })) {
-  const std::string* format = tensors_.metadata("format");
-  const std::string* found = tensors_.metadata("version");
-  const std::string* models = tensors_.metadata("models");
-  const bool is_ours = format != nullptr && *format == kFormat && found != nullptr;
-  if (is_ours && *found != kVersion) {
-    fail_input(formatted("{}: this is a calibration file of version {}, but this onnxq reads version {}",
-                         printable_path(path), quote(*found), kVersion),
-               "upgrade onnxq");
-  }
-  models_ = with_remedy([&] {
-    if (!is_ours || models == nullptr) {
-      fail_input(formatted("{}: this safetensors file holds no calibration", printable_path(path)));
-    }
-    return parse_json_object(*models, path);
-  });
-}
+    : file_(std::make_shared<const InputFile>(path)),
+      tensors_(with_remedy([&] { return Safetensors(file_); })),
+      models_(read_models(tensors_, path)) {}
 
 Statistics Calibration::statistics(const std::string& fingerprint, const std::filesystem::path& model) const {
-  const JsonField root(models_, file_->path());
-  const std::optional<JsonField> entry = root.find(fingerprint);
+  const std::optional<JsonField> entry = models_.find(fingerprint);
   if (!entry) {
     std::vector<std::string> names;
-    for (const JsonField& other : root.members()) names.push_back(quote(other.at("name").string()));
+    for (const JsonField& other : models_.members()) names.push_back(quote(other.at("name").string()));
     fail_input(formatted("{}: this calibration was not made from {}, but from other bytes: those of {}",
                          printable_path(file_->path()), printable_path(model), joined(names)),
                "run `onnxq calibrate` on this very model");

@@ -31,7 +31,7 @@ class Calibration {
 
   std::shared_ptr<const InputFile> file_;
   Safetensors tensors_;
-  Json models_;
+  JsonField models_;
 };
 
 }  // namespace onnxq

@@ -1,15 +1,17 @@
 #include "quantize/files/options_json.h"
 
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <vector>
 
 namespace onnxq {
 
-ModeOptions read_options(const JsonField& object, std::span<const std::string_view> other_keys) {
+ModeOptions read_options(const JsonField& object, std::span<const std::string_view> other_keys,
+                         std::span<const std::string_view> choice_keys) {
   std::vector<std::string_view> keys = {"per_channel",  "reduce_range",   "weight_type", "block_size",
                                         "is_symmetric", "accuracy_level", "quant_type",  "op_block_list"};
   keys.insert(keys.end(), other_keys.begin(), other_keys.end());
-  object.allow_keys(keys);
+  object.allow_keys(keys, choice_keys);
 
   ModeOptions options;
   if (const auto field = object.find("per_channel")) options.per_channel = field->boolean();
@@ -34,16 +36,15 @@ ModeOptions read_options(const JsonField& object, std::span<const std::string_vi
 }
 
 void write_options(const ModeOptions& options, Json& object) {
-  const auto write = [&](std::string_view key, const auto& option) {
-    if (option) object.set(key, *option);
+  const auto write = [&](const char* key, const auto& option) {
+    if (option) object[key] = *option;
   };
   write("per_channel", options.per_channel);
   write("reduce_range", options.reduce_range);
-  if (options.weight_type)
-    object.set("weight_type", kWeightTypeNames.at(static_cast<std::size_t>(*options.weight_type)));
+  if (options.weight_type) object["weight_type"] = kWeightTypeNames.at(static_cast<std::size_t>(*options.weight_type));
   write("block_size", options.block_size);
   write("is_symmetric", options.is_symmetric);
-  write("accuracy_level", options.accuracy_level);
+  if (const auto& level = options.accuracy_level) object["accuracy_level"] = *level ? Json(**level) : Json();
   write("quant_type", options.quant_type);
   write("op_block_list", options.op_block_list);
 }

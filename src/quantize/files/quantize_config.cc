@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 #include <unordered_set>
 
 #include "base/text.h"
@@ -43,10 +44,10 @@ void refuse_beside(const JsonField& root, std::string_view key, std::string_view
 Json models_json(const ConfigSection& section) {
   Json models = Json::object();
   for (const ConfigModel& model : section.models) {
-    Json& entry = models.items.emplace_back(Json::object());
     // Reading takes one ".onnx" off.
-    entry.key = model.name.ends_with(".onnx") ? model.name + ".onnx" : model.name;
-    if (model.op_types) entry.set("op_types", *model.op_types);
+    Json& entry =
+        append_member(models, model.name.ends_with(".onnx") ? model.name + ".onnx" : model.name, Json::object());
+    if (model.op_types) entry["op_types"] = *model.op_types;
     write_options(model.options, entry);
   }
   return models;
@@ -60,16 +61,16 @@ void write_section_options(const ConfigSection& section, Json& object) {
 Json flat_json(const ConfigSection& section) {
   Json root = Json::object();
   write_section_options(section, root);
-  if (section.mode != Mode::kQ8) root.set("quantize_mode", mode_name(section.mode));
-  root.set(kModelsKey, models_json(section));
+  if (section.mode != Mode::kQ8) root["quantize_mode"] = mode_name(section.mode);
+  root[std::string(kModelsKey)] = models_json(section);
   return root;
 }
 
 Json by_mode_json(const QuantizeConfig& config) {
   Json root = Json::object();
   for (const ConfigSection& section : config.sections) {
-    Json& object = root.set(mode_name(section.mode), Json::object());
-    if (!section.models.empty()) object.set(kModelsKey, models_json(section));
+    Json& object = root[std::string(mode_name(section.mode))] = Json::object();
+    if (!section.models.empty()) object[std::string(kModelsKey)] = models_json(section);
     write_section_options(section, object);
   }
   return root;
@@ -77,11 +78,11 @@ Json by_mode_json(const QuantizeConfig& config) {
 
 Json options_json(const QuantizeConfig& config) {
   Json root = Json::object();
-  Json& modes = root.set("modes", Json::array());
-  for (const ConfigSection& section : config.sections) modes.items.emplace_back(mode_name(section.mode));
-  for (const std::string_view key :
+  Json& modes = root["modes"] = Json::array();
+  for (const ConfigSection& section : config.sections) modes.emplace_back(mode_name(section.mode));
+  for (const char* key :
        {"per_channel", "reduce_range", "block_size", "is_symmetric", "accuracy_level", "quant_type", "op_block_list"}) {
-    root.set(key, {});
+    root[key] = nullptr;
   }
   write_options(config.shared.unlike({.op_block_list = std::vector<std::string>()}), root);
   return root;
@@ -115,18 +116,17 @@ QuantizeConfig parse_config(std::string_view bytes, const std::filesystem::path&
   if (root.has("version") && root.has("models")) root.fail("is a recipe, not a config", "pass it with --recipe");
 
   QuantizeConfig config;
-  std::vector<std::string_view> keys = mode_names();
-  keys.insert(keys.end(), {kModelsKey, "quantize_mode", "modes"});
-  config.shared = read_options(root, keys);
+  config.shared =
+      read_options(root, std::array<std::string_view, 3>{kModelsKey, "quantize_mode", "modes"}, mode_names());
   for (const ModeTraits& mode : all_modes()) {
-    const std::optional<JsonField> object = root.find(mode.name);
+    const std::optional<JsonField> object = root.find_choice_key(mode.name);
     if (!object) continue;
     for (const std::string_view other : {kModelsKey, {"quantize_mode"}, {"modes"}})
       refuse_beside(root, mode.name, other);
     const ModeOptions options = read_options(*object, std::array<std::string_view, 2>{kModelsKey, "quantize_mode"});
     config.sections.push_back({mode.mode, options.over(config.shared.used_by(mode.mode)), read_models(*object)});
   }
-  if (!config.sections.empty() || json.items.empty()) return config;
+  if (!config.sections.empty() || json.empty()) return config;
 
   if (root.has("modes")) {
     for (const std::string_view other : {kModelsKey, {"quantize_mode"}}) refuse_beside(root, "modes", other);

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "formats/json/escaped_names.h"
@@ -70,19 +71,19 @@ Json variant_json(const Settings& settings) {
   Json object = Json::object({{"compat", settings.compat},
                               {"target", std::string_view(traits(settings.target).name)},
                               {"method", kMethodNames.at(static_cast<std::size_t>(settings.method))}});
-  if (settings.calibrated) object.set("calibrated", true);
+  if (settings.calibrated) object["calibrated"] = true;
   if (settings.static_settings)
-    object.set("static", kRangesNames.at(static_cast<std::size_t>(settings.static_settings->ranges)));
+    object["static"] = kRangesNames.at(static_cast<std::size_t>(settings.static_settings->ranges));
   // All of them, whatever the mode, so that a replay depends on no default.
   write_options(all_options_of(settings), object);
   // The plan does not replace them: they also reach small tensors, and under compat there is no plan.
-  Json& overrides = object.set("overrides", Json::array());
+  Json& overrides = object["overrides"] = Json::array();
   for (const Override& rule : settings.overrides) {
-    overrides.items.push_back(Json::object({{"pattern", escaped(rule.pattern)}, {"scheme", rule.scheme}}));
+    overrides.push_back(Json::object({{"pattern", escaped(rule.pattern)}, {"scheme", rule.scheme}}));
   }
-  Json& weights = object.set("weights", Json::object());
+  Json& weights = object["weights"] = Json::object();
   for (const PlannedWeight& weight : settings.replayed) {
-    weights.items.emplace_back(weight.scheme).key = escaped(weight.name);
+    append_member(weights, escaped(weight.name), weight.scheme);
   }
   return object;
 }
@@ -90,8 +91,7 @@ Json variant_json(const Settings& settings) {
 }  // namespace
 
 Recipe parse_recipe(std::string_view bytes, const std::filesystem::path& file) {
-  const Json json = parse_json_object(bytes, file);
-  const JsonField root(json, file);
+  const JsonField root = JsonField::parse(bytes, file);
   if (!root.has("version")) {
     root.fail("is no recipe: it has no \"version\"",
               "--save-recipe writes one; a quantize_config.json goes with --config");
@@ -107,11 +107,11 @@ Recipe parse_recipe(std::string_view bytes, const std::filesystem::path& file) {
     recipe.max_file_size = static_cast<std::uint64_t>(size->integer(1, std::numeric_limits<std::int64_t>::max()));
   }
   for (const JsonField& field : root.at("models").members()) {
-    field.allow_keys(mode_names());
+    field.allow_keys({}, mode_names());
     RecipeModel& model = recipe.models.emplace_back();
     model.name = unescaped(field.key(), field);
     for (const ModeTraits& mode : all_modes()) {
-      if (const auto variant = field.find(mode.name)) model.variants.push_back(read_variant(*variant, mode));
+      if (const auto variant = field.find_choice_key(mode.name)) model.variants.push_back(read_variant(*variant, mode));
     }
     if (model.variants.empty()) field.fail("has no mode");
   }
@@ -125,10 +125,11 @@ Recipe read_recipe(const std::filesystem::path& file) {
 
 std::string recipe_text(const Recipe& recipe) {
   Json root = Json::object({{"version", kVersion}, {"onnxq", version()}, {"max_file_size", recipe.max_file_size}});
-  Json& models = root.set("models", Json::object());
+  Json& models = root["models"] = Json::object();
   for (const RecipeModel& model : recipe.models) {
-    Json& variants = models.set(escaped(model.name), Json::object());
-    for (const Settings& settings : model.variants) variants.set(mode_name(settings.mode), variant_json(settings));
+    Json& variants = models[escaped(model.name)] = Json::object();
+    for (const Settings& settings : model.variants)
+      variants[std::string(mode_name(settings.mode))] = variant_json(settings);
   }
   return json_text(root, 2) + '\n';
 }

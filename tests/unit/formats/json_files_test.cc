@@ -2,6 +2,9 @@
 
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
+
+#include "formats/json/json_field.h"
 #include "quantize/files/quantize_config.h"
 #include "quantize/files/recipe.h"
 #include "repository/repository_config.h"
@@ -44,7 +47,7 @@ TEST(Json, ReadsTextAsPeopleSaveIt) {
   for (const std::string& text :
        {std::string("\xEF\xBB\xBF{\"a\": \"😀\"}"), std::string("org/model/config.json\r\r  {\"a\": \"😀\"}"),
         std::string("```json\n{\n// why\n\"a\": \"😀\"}\n```\n"), utf16(wide, true), utf16(wide, false)}) {
-    EXPECT_EQ(parse_json_object(text, "file.json").find("a")->text, "😀") << text;
+    EXPECT_EQ(JsonField::parse(text, "file.json").at("a").string(), "😀") << text;
   }
 }
 
@@ -64,12 +67,12 @@ TEST(Json, RefusalsNameTheFileAndTheCause) {
       {utf16(std::u16string{0xFEFF, 0xDC00, u'{', u'}'}, true), "UTF-16"},
   };
   for (const auto& [text, cause] : cases) {
-    EXPECT_THAT(refusal(parse_json_object, text), AllOf(StartsWith("file.json: "), HasSubstr(cause)));
+    EXPECT_THAT(refusal(JsonField::parse, text), AllOf(StartsWith("file.json: "), HasSubstr(cause)));
   }
 }
 
 TEST(Json, WritesAsPythonDoes) {
-  const Json value = Json::object({{"é", std::vector<int>{1, 2}}, {"bad\xFF", Json::object()}, {"none", {}}});
+  const Json value = Json::object({{"é", std::vector<int>{1, 2}}, {"bad\xFF", Json::object()}, {"none", nullptr}});
   EXPECT_EQ(json_text(value, 1), "{\n \"\\u00e9\": [\n  1,\n  2\n ],\n \"bad\\ufffd\": {},\n \"none\": null\n}");
 }
 
@@ -106,6 +109,21 @@ TEST(QuantizeConfig, ReadsAFlatObjectUnderEveryMode) {
       parse_config(R"({"q4": {"per_channel": true, "reduce_range": true, "per_model_config": {}}})", "file.json");
   ASSERT_EQ(config.sections.size(), 1U);
   EXPECT_EQ(config.options_for(Mode::kQ4, "a").used_by(Mode::kQ4), ModeOptions());
+}
+
+TEST(QuantizeConfig, ChoicesMayHaveAnyLetterCase) {
+  EXPECT_EQ(parse_config(R"({"Q8": {"weight_type": "QUINT8"}, "FP16": {}})", "file.json"),
+            parse_config(R"({"q8": {"weight_type": "QUInt8"}, "fp16": {}})", "file.json"));
+  EXPECT_THAT(refusal(parse_config, R"({"Q8": {}, "q8": {}})"), HasSubstr(R"(has both "Q8" and "q8")"));
+}
+
+TEST(Recipe, ChoicesMayHaveAnyLetterCase) {
+  const Recipe recipe = parse_recipe(
+      R"({"version": 1, "models": {"m": {"Q4": {"compat": false, "target": "ORT", "method": "RTN",
+          "weights": {"w": "INT8", "v": "Q4,Block=64"}}}}})",
+      "file.json");
+  const Settings& read = recipe.models.at(0).variants.at(0);
+  EXPECT_EQ(std::tuple(read.mode, read.target, read.method), std::tuple(Mode::kQ4, Target::kOrt, Method::kRtn));
 }
 
 TEST(QuantizeConfig, RefusalsNameTheKey) {
@@ -182,9 +200,9 @@ TEST(RepositoryConfig, OtherFilesKeepTheirCounts) {
 }
 
 TEST(RepositoryConfig, OtherValuesKeepTheirOrderAndSpelling) {
-  EXPECT_EQ(
-      recorded(R"({"z":1e-05,"a":"é","big":1000000000000000019884624838656})", 1),
-      R"({"z":1e-05,"a":"é","big":1000000000000000019884624838656,)" + with_setting(R"({"a_q4.onnx":1})").substr(1));
+  EXPECT_EQ(recorded(R"({"z":1e-05,"y":[1E3,0.10],"a":"é","big":1000000000000000019884624838656})", 1),
+            R"({"z":1e-05,"y":[1E3,0.10],"a":"é","big":1000000000000000019884624838656,)" +
+                with_setting(R"({"a_q4.onnx":1})").substr(1));
 }
 
 TEST(RepositoryConfig, ADevicesOwnSettingIsUpdatedToo) {
