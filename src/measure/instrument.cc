@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "analyse/integer_region.h"
+#include "graph/builder.h"
 #include "graph/types.h"
-#include "quantize/codecs/builder.h"
 
 namespace onnxq {
 namespace {
@@ -22,8 +22,12 @@ ValueInfo float_output(ValueId value) { return {.value = value, .type = ValueTyp
 class Instrumenter {
  public:
   Instrumenter(const AnalysedModel& analysed, bool only_static)
-      : analysed_(analysed), only_static_(only_static), types_(infer_types(analysed.model)), result_{analysed.model} {
-    Builder builder(result_.model, result_.model.graph.nodes, kStem);
+      : analysed_(analysed),
+        only_static_(only_static),
+        types_(infer_types(analysed.model)),
+        result_{analysed.model},
+        editor_(result_.model) {
+    Builder builder = at_end_of(result_.model.graph);
     flat_ = builder.constant("flat", make_int64s(Dims{-1}));
     zero_ = builder.constant("zero", make_floats({1}, std::array{0.0F}));
     for (const Weight& weight : analysed.weights) {
@@ -37,12 +41,13 @@ class Instrumenter {
   InstrumentedModel finish() && {
     Graph& graph = result_.model.graph;
     for (const Shown& shown : edit(analysed_.model.graph, graph)) {
-      graph.outputs.push_back(float_output(shown.local));
+      editor_.add_output(graph, float_output(shown.local));
       outputs_[shown.first] = shown.local;
     }
     for (auto& extremes : result_.extremes) extremes.output = outputs_.at(extremes.output);
     group_weights();
     copy_static_values();
+    editor_.finish();
     return std::move(result_);
   }
 
@@ -53,17 +58,19 @@ class Instrumenter {
     ValueId local;
   };
 
+  Builder at_end_of(const Graph& graph) { return {editor_, editor_.end_of(graph), kStem}; }
+
   // `graph` is a copy of `original`. Each observer follows its value at once, so that a runtime can free that.
-  std::vector<Shown> edit(const Graph& original, Graph& graph) {
-    std::vector<Node> nodes;
-    Builder builder(result_.model, nodes, kStem);
+  std::vector<Shown> edit(const Graph& original, const Graph& graph) {
+    const std::vector<const Node*> nodes = editor_.nodes_of(graph);
     std::vector<Shown> shown;
     InstrumentedModel::Extremes extremes;
     std::vector<ValueId> ends;
-    const auto observe = [&](ValueId value) {
+    const auto observe = [&](Editor::Place place, ValueId value) {
       if (value == kAbsent || types_[value].element != ElementType::kFloat || types_[value].nesting > 0 ||
           analysed_.usage.constant(value))
         return;
+      Builder builder(editor_, place, kStem);
       // With the zero it is never empty, which onnxruntime 1.20.1 cannot reduce.
       const ValueId flat =
           builder.op("Concat", {builder.op("Reshape", {value, flat_}), zero_}, {int_attribute("axis", 0)});
@@ -72,7 +79,8 @@ class Instrumenter {
       extremes.values.push_back(value);
     };
 
-    for (const ValueInfo& input : original.inputs) observe(input.value);
+    const Editor::Place start = editor_.start_of(graph);
+    for (const ValueInfo& input : original.inputs) observe(start, input.value);
     std::map<std::pair<ValueId, bool>, ValueId> taps;
     for (std::size_t index = 0; index < original.nodes.size(); ++index) {
       const Node& source = original.nodes[index];
@@ -80,6 +88,7 @@ class Instrumenter {
         const bool transposed = source.int_or("transA", 0) != 0;
         ValueId& tap = taps[{source.input(0), transposed}];
         if (tap == kAbsent) {
+          Builder builder(editor_, Editor::before(*nodes[index]), kStem);
           tap = builder.op("Cast", {transposed ? builder.transpose(source.input(0)) : source.input(0)},
                            {int_attribute("to", static_cast<std::int64_t>(ElementType::kFloat))});
           shown.push_back({tap, tap});
@@ -87,22 +96,21 @@ class Instrumenter {
         taps_[product->second].insert(tap);
       }
       if (is_sound_if(source) && analysed_.model.opset() >= kOpsetWithUnlikeBranches)
-        edit_branches(source, graph.nodes[index], shown);
-      builder.add(std::move(graph.nodes[index]));
-      for (const ValueId output : source.outputs) observe(output);
+        edit_branches(source, *nodes[index], shown);
+      const Editor::Place behind = Editor::after(*nodes[index]);
+      for (const ValueId output : source.outputs) observe(behind, output);
     }
 
     if (!ends.empty()) {
-      extremes.output = builder.op("Concat", std::move(ends), {int_attribute("axis", 0)});
+      extremes.output = at_end_of(graph).op("Concat", std::move(ends), {int_attribute("axis", 0)});
       shown.push_back({extremes.output, extremes.output});
       result_.extremes.push_back(std::move(extremes));
     }
-    graph.nodes = std::move(nodes);
     return shown;
   }
 
-  void edit_branches(const Node& source, Node& node, std::vector<Shown>& shown) {
-    std::vector<std::pair<const Graph*, Graph*>> branches;
+  void edit_branches(const Node& source, const Node& node, std::vector<Shown>& shown) {
+    std::vector<std::pair<const Graph*, const Graph*>> branches;
     for (std::size_t index = 0; index < source.attributes.size(); ++index) {
       for (std::size_t graph = 0; graph < source.attributes[index].graphs.size(); ++graph) {
         branches.emplace_back(&source.attributes[index].graphs[graph], &node.attributes[index].graphs[graph]);
@@ -114,18 +122,17 @@ class Instrumenter {
     for (std::size_t owner = 0; owner < branches.size(); ++owner) {
       for (const Shown& value : inner[owner]) {
         for (std::size_t index = 0; index < branches.size(); ++index) {
-          Graph& branch = *branches[index].second;
-          branch.outputs.push_back(float_output(index == owner ? value.local : nothing_in(branch)));
+          const Graph& branch = *branches[index].second;
+          editor_.add_output(branch, float_output(index == owner ? value.local : nothing_in(branch)));
         }
-        node.outputs.push_back(result_.model.values.invent(kStem));
+        editor_.set_output(node, node.outputs.size(), editor_.new_value(kStem));
         shown.push_back({value.first, node.outputs.back()});
       }
     }
   }
 
-  ValueId nothing_in(Graph& graph) {
-    return Builder(result_.model, graph.nodes, kStem)
-        .op("Constant", {}, {tensor_attribute("value", make_floats({0}, {}))});
+  ValueId nothing_in(const Graph& graph) {
+    return at_end_of(graph).op("Constant", {}, {tensor_attribute("value", make_floats({0}, {}))});
   }
 
   void group_weights() {
@@ -154,11 +161,11 @@ class Instrumenter {
       values.insert(member.inputs().begin(), member.inputs().end());
       if (member.output != kAbsent) values.insert(member.output);
     }
-    Builder builder(result_.model, result_.model.graph.nodes, kStem);
+    Builder builder = at_end_of(result_.model.graph);
     for (const ValueId value : values) {
       if (types_[value].element != ElementType::kFloat) continue;
       result_.copies.push_back({builder.op("Identity", {value}), value});
-      result_.model.graph.outputs.push_back(float_output(result_.copies.back().output));
+      editor_.add_output(result_.model.graph, float_output(result_.copies.back().output));
     }
   }
 
@@ -166,6 +173,7 @@ class Instrumenter {
   bool only_static_;
   std::vector<InferredType> types_;
   InstrumentedModel result_;
+  Editor editor_;
   ValueId flat_ = kAbsent;
   ValueId zero_ = kAbsent;
   std::unordered_map<const Node*, const Weight*> products_;

@@ -17,8 +17,6 @@
 namespace onnxq {
 namespace {
 
-constexpr std::size_t kUsualNodesPerReader = 16;
-
 struct StoredWeight {
   const Weight* weight = nullptr;
   std::unique_ptr<Codec> codec;
@@ -39,6 +37,8 @@ class Rewriter {
       : original_(analysed.model),
         usage_(analysed.usage),
         model_(analysed.model),
+        editor_(model_),
+        prologue_(editor_.start_of(model_.graph)),
         balancer_(balancer),
         context_(context) {}
 
@@ -61,7 +61,6 @@ class Rewriter {
     }
     stored.factors = balance.factors;
     if (balance.factors) stored.inverse_factors = inverse_of(balance.factors, weight);
-    replaced_.insert(weight.value);
 
     for (const Reader& reader : weight.readers) {
       const bool has_operator = reader.role == Role::kLookup || (!scheme.weight_only && reader.role < Role::kLinear);
@@ -72,22 +71,19 @@ class Rewriter {
 
   ModelGraph finish() && {
     if (context_.settings.calibrated) fold_factors();
-    rewrite(original_.graph, model_.graph);
+    rewrite(original_.graph);
     for (StoredWeight& stored : stored_) define_unpacked(stored);
-    Graph& graph = model_.graph;
-    std::erase_if(graph.initializers,
-                  [&](const Initializer& initializer) { return replaced_.contains(initializer.value); });
-    graph.nodes.insert(graph.nodes.begin(), std::make_move_iterator(prologue_.begin()),
-                       std::make_move_iterator(prologue_.end()));
+    editor_.finish();
 
     bool needs_domain = false;
-    for_each_node(graph, [&](const Node& node) { needs_domain = needs_domain || node.domain == kMicrosoftDomain; });
+    for_each_node(model_.graph,
+                  [&](const Node& node) { needs_domain = needs_domain || node.domain == kMicrosoftDomain; });
     if (needs_domain) model_.import_domain(kMicrosoftDomain, 1);
     return std::move(model_);
   }
 
  private:
-  Builder prologue_for(const Weight& weight) { return {model_, prologue_, model_.values.name(weight.value)}; }
+  Builder prologue_for(const Weight& weight) { return {editor_, prologue_, model_.values.name(weight.value)}; }
 
   void store_as_half(const Weight& weight) {
     const Extremes extremes = context_.probe.facts(*weight.tensor).extremes;
@@ -98,7 +94,6 @@ class Rewriter {
     Builder builder = prologue_for(weight);
     const ValueId halves = builder.constant("fp16", context_.encoders.half(weight.tensor, {}));
     builder.finish(builder.cast(halves, ElementType::kHalf, ElementType::kFloat), weight.value);
-    replaced_.insert(weight.value);
   }
 
   ValueId inverse_of(const DepthVector& factors, const Weight& weight) {
@@ -133,7 +128,7 @@ class Rewriter {
       if (!fold || std::ranges::any_of(fold->constants, is_pinned)) return;
       folded_.insert(fold->products.begin(), fold->products.end());
       for (const Use& use : fold->constants)
-        new_inputs_[{use.node, use.input}] = divided(use.node->input(use.input), factors);
+        editor_.set_input(*copy_of(*use.node), use.input, divided(use.node->input(use.input), factors));
     });
   }
 
@@ -143,7 +138,7 @@ class Rewriter {
     if (value == kAbsent) {
       std::vector<float> values = read_floats(*tensor);
       std::ranges::transform(values, *factors, values.begin(), std::divides<>());
-      value = Builder(model_, prologue_, model_.values.name(constant))
+      value = Builder(editor_, prologue_, model_.values.name(constant))
                   .constant("balanced", make_floats(tensor->dims, values));
     }
     return value;
@@ -162,34 +157,27 @@ class Rewriter {
     builder.finish(builder.cast(values, ElementType::kFloat, weight.tensor->type), weight.value);
   }
 
-  // `graph` is a copy of `original`, whose nodes are the ones that analysis refers to.
-  void rewrite(const Graph& original, Graph& graph) {
-    std::vector<Node> nodes;
-    // Room for what most rewrites add, and for the prologue, so that a large graph is not moved as it grows.
-    nodes.reserve(graph.nodes.size() + (&graph == &model_.graph ? kUsualNodesPerReader * matches_.size() : 0));
-    Activations activations;
-    for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
-      const Node& source = original.nodes[index];
-      if (replace(source, nodes, activations)) continue;
-      Node& node = nodes.emplace_back(std::move(graph.nodes[index]));
-      for (auto edit = new_inputs_.lower_bound({&source, 0}); edit != new_inputs_.end() && edit->first.first == &source;
-           ++edit) {
-        node.inputs[edit->first.second] = edit->second;
-      }
-      for (std::size_t attribute = 0; attribute < node.attributes.size(); ++attribute) {
-        for (std::size_t subgraph = 0; subgraph < node.attributes[attribute].graphs.size(); ++subgraph) {
-          rewrite(source.attributes[attribute].graphs[subgraph], node.attributes[attribute].graphs[subgraph]);
-        }
-      }
-    }
-    graph.nodes = std::move(nodes);
+  // Analysis refers to the nodes of the original model.
+  const Node* copy_of(const Node& node) const {
+    const auto output = std::ranges::find_if(node.outputs, [](ValueId value) { return value != kAbsent; });
+    return output == node.outputs.end() ? nullptr : editor_.producer(*output);
   }
 
-  bool replace(const Node& node, std::vector<Node>& nodes, Activations& activations) {
-    const auto first = matches_.lower_bound({&node, 0});
-    if (first == matches_.end() || first->first.first != &node) return false;
-    const auto& [stored, reader] = first->second;
-    Builder builder(model_, nodes, model_.values.name(node.output()));
+  void rewrite(const Graph& original) {
+    Activations activations;
+    for (const Node& node : original.nodes) {
+      for_each_subgraph(node, [&](const Graph& subgraph) { rewrite(subgraph); });
+      const auto first = matches_.lower_bound({&node, 0});
+      if (first == matches_.end() || first->first.first != &node) continue;
+      const Node* copy = copy_of(node);
+      if (copy == nullptr) continue;
+      Builder builder(editor_, *copy);
+      if (replace(builder, activations, node, first->second) && !Editor::is_erased(*copy)) editor_.erase(*copy);
+    }
+  }
+
+  bool replace(Builder& builder, Activations& activations, const Node& node, const Match& match) {
+    const auto& [stored, reader] = match;
     if (reader->role == Role::kProduct) {
       builder.finish(product(builder, activations, node, *stored, reader->type), node.output(), node.name);
       return true;
@@ -233,17 +221,16 @@ class Rewriter {
   const ModelGraph& original_;
   const Usage& usage_;
   ModelGraph model_;
+  Editor editor_;
+  Editor::Place prologue_;
   Balancer& balancer_;
   RewriteContext& context_;
-  std::vector<Node> prologue_;
   SharedConstants shared_;
   std::deque<StoredWeight> stored_;
   std::map<std::pair<const Node*, std::size_t>, Match> matches_;
   std::unordered_map<DepthVector, ValueId> inverses_;
-  std::unordered_set<ValueId> replaced_;
   // Products whose inputs arrive balanced, and the gains and biases that see to it.
   std::unordered_set<const Node*> folded_;
-  std::map<std::pair<const Node*, std::size_t>, ValueId> new_inputs_;
   std::map<std::pair<TensorPtr, DepthVector>, ValueId> quotients_;
 };
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <tuple>
 
-#include "quantize/codecs/builder.h"
+#include "graph/builder.h"
 
 namespace onnxq {
 

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "analyse/weights.h"
+#include "graph/builder.h"
 #include "quantize/balance.h"
 #include "quantize/codecs/activations.h"
-#include "quantize/codecs/builder.h"
 #include "quantize/context.h"
 #include "quantize/scheme.h"
 

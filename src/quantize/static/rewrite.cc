@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "quantize/codecs/builder.h"
+#include "graph/builder.h"
 #include "quantize/static/constants.h"
 #include "quantize/static/ranges.h"
 
@@ -19,11 +19,13 @@ namespace {
 class StaticRewriter {
  public:
   StaticRewriter(ModelGraph& model, const AnalysedModel& analysed, const Plan& plan, RewriteContext& context)
-      : model_(model),
-        usage_(model),
+      : original_(model),
+        usage_(original_),
+        model_(model),
+        editor_(model),
         statistics_(analysed.statistics),
         context_(context),
-        form_(*context.settings.static_settings) {
+        settings_(*context.settings.static_settings) {
     for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
       planned_[analysed.weights[index].tensor->bytes.get()] = plan.decisions[index].scheme;
     }
@@ -34,22 +36,23 @@ class StaticRewriter {
       return may_be_static(member, model_, statistics_, context_.settings);
     };
     std::vector<IntegerNode> weighted;
-    for (const Node& node : model_.graph.nodes) {
-      const auto member = as_weighted_node(usage_, node, form_.stands_alone);
+    for (const Node& node : original_.graph.nodes) {
+      const auto member = as_weighted_node(usage_, node, settings_.stands_alone);
       if (member && allows(*member) && scheme_of(*member).is_static) weighted.push_back(*member);
     }
     warn(weighted);
 
-    const std::vector<IntegerNode> region = find_integer_region(model_.graph, usage_, weighted, allows);
+    const std::vector<IntegerNode> region = find_integer_region(original_.graph, usage_, weighted, allows);
     auto member = region.begin();
-    for (const Node& node : model_.graph.nodes) {
-      if (member != region.end() && member->node == &node) {
-        add_integer_node(*member++);
-      } else if (!absorbed_.contains(&node)) {
-        add(node);
-      }
+    auto next = original_.graph.nodes.begin();
+    for (const Node* node : editor_.nodes_of(model_.graph)) {
+      const Node& source = *next++;
+      if (Editor::is_erased(*node)) continue;
+      place_ = Editor::before(*node);
+      if (member != region.end() && member->node == &source) node = &replace_by_integer_node(*member++, *node);
+      round_output(*node);
     }
-    model_.graph.nodes = std::move(nodes_);
+    editor_.finish();
   }
 
  private:
@@ -74,7 +77,7 @@ class StaticRewriter {
       context_.warnings.push_back(
           formatted("no node has fixed ranges: that takes a Conv{} of the main graph with constant float32 weights, in "
                     "opset {} or later",
-                    form_.stands_alone ? ", MatMul or Gemm" : "", kOpsetWithQuantizeLinear));
+                    settings_.stands_alone ? ", MatMul or Gemm" : "", kOpsetWithQuantizeLinear));
     } else if (context_.settings.per_channel && model_.opset() < kOpsetWithChannelScales) {
       context_.warnings.push_back(
           formatted("static weights have one scale each, since the model has opset {}; export it with {} or later for "
@@ -83,14 +86,14 @@ class StaticRewriter {
     }
   }
 
-  Builder builder_for(ValueId value) { return {model_, nodes_, model_.values.name(value)}; }
+  Builder builder_for(ValueId value) { return {editor_, place_, model_.values.name(value)}; }
 
   const Grid& grid_of(ValueId value) {
     if (const auto known = grids_.find(value); known != grids_.end()) return known->second;
     const std::string name = model_.values.name(value);
-    const auto [scale, zero] = choose_grid(*statistics_.range_of(name), statistics_.histogram_of(name), form_);
-    const ElementType type = form_.signed_activations ? ElementType::kInt8 : ElementType::kUint8;
-    const std::array code = {static_cast<std::byte>(form_.signed_activations ? zero ^ 0x80 : zero)};
+    const auto [scale, zero] = choose_grid(*statistics_.range_of(name), statistics_.histogram_of(name), settings_);
+    const ElementType type = settings_.signed_activations ? ElementType::kInt8 : ElementType::kUint8;
+    const std::array code = {static_cast<std::byte>(settings_.signed_activations ? zero ^ 0x80 : zero)};
     Builder builder = builder_for(value);
     return grids_[value] = {scale,
                             {builder.constant("scale", make_scalar(scale)),
@@ -109,17 +112,16 @@ class StaticRewriter {
     return rounded_[value];
   }
 
-  void add(Node node) {
+  void round_output(const Node& node) {
     const ValueId output = node.output();
-    const bool is_rounded = to_round_.erase(output) > 0;
-    if (is_rounded) node.outputs.front() = builder_for(output).value("unrounded");
-    nodes_.push_back(std::move(node));
-    if (!is_rounded) return;
-    builder_for(output).finish(round_trip(nodes_.back().output(), output), output);
+    if (to_round_.erase(output) == 0) return;
+    place_ = Editor::after(node);
+    editor_.set_output(node, 0, builder_for(output).value("unrounded"));
+    builder_for(output).finish(round_trip(node.output(), output), output);
     rounded_[output] = output;
   }
 
-  void add_integer_node(const IntegerNode& member) {
+  const Node& replace_by_integer_node(const IntegerNode& member, const Node& old) {
     Node node = *member.node;
     const ValueId input = node.input(0);
     for (std::size_t index = 0; index < member.inputs().size(); ++index)
@@ -128,11 +130,12 @@ class StaticRewriter {
       replace_constants(member, {grid_of(input).scale, statistics_.means_of(model_.values.name(input))}, node);
     if (member.norm != nullptr) {
       node.outputs.front() = member.norm->output();
-      absorbed_.insert(member.norm);
+      editor_.erase(*editor_.producer(member.norm->output()));
     }
     if (member.keeps_range) grids_[member.output] = Grid(grid_of(input));
     if (member.output != kAbsent) to_round_.insert(member.output);
-    add(std::move(node));
+    editor_.erase(old);
+    return editor_.insert(place_, std::move(node));
   }
 
   void replace_constants(const IntegerNode& member, const StaticInput& input, Node& node) {
@@ -155,14 +158,15 @@ class StaticRewriter {
         {builder.constant("bias", constants.bias), builder.constant("bias_scale", constants.bias_scales)}, along(0)));
   }
 
-  ModelGraph& model_;
+  const ModelGraph original_;  // What the integer region refers to.
   const Usage usage_;
+  ModelGraph& model_;
+  Editor editor_;
+  Editor::Place place_;
   const Statistics& statistics_;
   RewriteContext& context_;
-  const StaticSettings& form_;
+  const StaticSettings& settings_;
   std::unordered_map<const Bytes*, Scheme> planned_;
-  std::vector<Node> nodes_;
-  std::unordered_set<const Node*> absorbed_;
   std::unordered_set<ValueId> to_round_;  // Results of integer nodes whose Relu or Clip is still to come.
   std::unordered_map<ValueId, Grid> grids_;
   std::unordered_map<ValueId, ValueId> rounded_;
