@@ -159,7 +159,10 @@ std::string warnings_text(const QuantizeReport& report) {
       for (const std::string& warning : variant.warnings) modes_of[warning].push_back(mode_name(variant.mode));
     }
     for (const auto& [warning, modes] : modes_of) {
-      models_of[{warning, modes}].push_back(printable_path(model.input.filename()));
+      // The parts of a pipeline differ only in their folders.
+      const bool is_ambiguous = std::ranges::count(report.models, model.input.filename(),
+                                                   [](const ModelReport& other) { return other.input.filename(); }) > 1;
+      models_of[{warning, modes}].push_back(printable_path(is_ambiguous ? model.input : model.input.filename()));
     }
   }
   for (const auto& [key, models] : models_of) {

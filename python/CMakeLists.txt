@@ -5,7 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(onnxq_python NB_SUPPRESS_WARNINGS src/core.cc)
+file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cc)
+nanobind_add_module(onnxq_python NB_SUPPRESS_WARNINGS ${binding_sources})
 target_link_libraries(onnxq_python PRIVATE onnxq_commands)
 onnxq_use_internals(onnxq_python)
 set_target_properties(onnxq_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN)

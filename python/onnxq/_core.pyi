@@ -1,6 +1,6 @@
 """The native module. Calls release the GIL, and pass on what a signal handler raises once they have cleaned up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 
 def main(argv: Sequence[str], /) -> int:
@@ -48,5 +48,24 @@ def quantize_static(
 
 def instrument(input: str | PathLike[str], output: str | PathLike[str], *, only_static: bool) -> str:
     """Writes the model that ``calibrate`` runs, and returns JSON that says what its new outputs show."""
+
+# repository.cc
+
+DTYPE_OF_SUFFIX: dict[str, str]
+
+def dtype_of(stem: str, /) -> str | None:
+    """The variant that Transformers.js takes a file of this name, less ``.onnx``, for."""
+
+def find_models(folder: str | PathLike[str], /) -> tuple[dict[str, str], list[str]]:
+    """The path of each float model by its name, and notes on the files that are left out."""
+
+def choose_models(files: Sequence[str], fetch: Callable[[str], PathLike[str]], /) -> tuple[dict[str, str], list[str]]:
+    """As ``find_models``, for paths from a folder's root. ``fetch`` is asked for the files that must be read."""
+
+def belongs_to_folder(file: PathLike[str], folder: PathLike[str], /) -> bool:
+    """Whether the file's links stay in the folder, or in its part of the Hugging Face cache."""
+
+def config_for_float_models(root: PathLike[str], *, variants_follow: bool) -> tuple[str | None, list[str]]:
+    """The text that config.json needs to be true of the models in onnx/, unless it is, and warnings."""
 
 def version() -> str: ...

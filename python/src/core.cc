@@ -4,8 +4,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include <chrono>
-#include <exception>
 #include <set>
 #include <string>
 #include <utility>
@@ -14,6 +12,7 @@
 
 #include "arguments.h"
 #include "base/choices.h"
+#include "binding.h"
 #include "command_line.h"
 #include "onnxq/onnxq.h"
 #include "options/options.h"
@@ -21,68 +20,6 @@
 
 namespace onnxq {
 namespace {
-
-namespace nb = nanobind;
-
-// A str, bytes or path as the system spells it, which need not be UTF-8.
-std::string system_text(nb::handle text) {
-  PyObject* encoded = nullptr;
-  if (PyUnicode_FSConverter(text.ptr(), static_cast<void*>(&encoded)) == 0) throw nb::python_error();
-  const auto bytes = nb::steal<nb::bytes>(encoded);
-  return {bytes.c_str(), bytes.size()};
-}
-
-std::vector<std::string> system_texts(nb::handle texts) {
-  std::vector<std::string> result;
-  for (const nb::handle text : texts) result.push_back(system_text(text));
-  return result;
-}
-
-nb::object python_text(std::string_view text) {
-  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "surrogateescape");
-}
-
-// Lets Python's signal handlers run while the GIL is released, and keeps what they raise.
-class Signals {
- public:
-  // For the thread that released the GIL.
-  bool raised() {
-    if (raised_ || Clock::now() < next_look_) return raised_ != nullptr;
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) raised_ = std::make_exception_ptr(nb::python_error());
-    next_look_ = Clock::now() + kInterval;
-    return raised_ != nullptr;
-  }
-
-  void rethrow() const {
-    if (raised_) std::rethrow_exception(raised_);
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  // Taking the GIL from a busy thread takes 5 ms.
-  static constexpr std::chrono::milliseconds kInterval{50};
-
-  Clock::time_point next_look_;
-  std::exception_ptr raised_;
-};
-
-// Calls `work(signals)` without the GIL. What a signal handler raised meanwhile wins over its result and its error.
-template <typename Work>
-auto without_gil(const Work& work) {
-  Signals signals;
-  try {
-    const nb::gil_scoped_release released;
-    auto result = work(signals);
-    signals.rethrow();
-    return result;
-  } catch (const Error& error) {
-    signals.rethrow();
-    const nb::object type = nb::module_::import_("onnxq.errors").attr("Error");
-    PyErr_SetObject(type.ptr(), type(python_text(error.what()), python_text(error.hint())).ptr());
-    throw nb::python_error();
-  }
-}
 
 int run_main(nb::handle argv) {
   const std::vector<std::string> arguments = system_texts(argv);
@@ -110,9 +47,7 @@ nb::list run_single_model(SingleModelOptions options) {
     options.observer = [&](std::uint64_t, std::uint64_t) { return !signals.raised(); };
     return quantize_single_model(options);
   });
-  nb::list result;
-  for (const std::string& warning : warnings) result.append(python_text(warning));
-  return result;
+  return python_texts(warnings);
 }
 
 Settings eight_bit_settings(bool per_channel, bool reduce_range, bool is_signed, NodeChoice nodes) {
@@ -172,5 +107,6 @@ NB_MODULE(_core, module) {
              "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a, "ranges"_a,
              "percentile"_a, "signed_activations"_a, "symmetric_activations"_a, "external_data"_a);
   module.def("instrument", onnxq::run_instrument, "input"_a, "output"_a, nanobind::kw_only(), "only_static"_a);
+  onnxq::bind_repository(module);
   module.def("version", onnxq::version);
 }

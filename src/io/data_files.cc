@@ -16,10 +16,17 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-// In the Hugging Face cache, each file under REPOSITORY/snapshots/ is a link to one in REPOSITORY/blobs/.
-bool is_blob_of_snapshot(const fs::path& real, const fs::path& folder) {
-  const fs::path blobs = real.parent_path();
-  return blobs.filename() == "blobs" && is_inside(folder, blobs.parent_path() / "snapshots");
+// In the Hugging Face cache, each file under CACHE/REPOSITORY/snapshots/ is a link to one in that repository's blobs/.
+// Since huggingface_hub 2, that one may be a link too, to CACHE/blobs/xx/HASH, where xx is how the hash begins.
+bool is_blob_of_snapshot(const fs::path& link, const fs::path& real, const fs::path& folder) {
+  const auto is_own_blobs = [&](const fs::path& blobs) {
+    return blobs.filename() == "blobs" && is_inside(folder, blobs.parent_path() / "snapshots");
+  };
+  if (is_own_blobs(real.parent_path())) return true;
+  if (!fs::is_symlink(link)) return false;
+  const fs::path blobs = fs::canonical((fs::absolute(link).parent_path() / fs::read_symlink(link)).parent_path());
+  const fs::path cache = blobs.parent_path().parent_path();
+  return is_own_blobs(blobs) && real.parent_path() == cache / "blobs" / real.filename().string().substr(0, 2);
 }
 
 void check_spelling(const std::string& location) {
@@ -42,16 +49,23 @@ void check_spelling(const std::string& location) {
 
 }  // namespace
 
+bool belongs_to_folder(const fs::path& file, const fs::path& folder) {
+  const fs::path real = fs::canonical(file);
+  const fs::path real_folder = fs::canonical(folder);
+  return is_inside(real, real_folder) || is_blob_of_snapshot(file, real, real_folder);
+}
+
 bool DataFiles::is_beside_model(const fs::path& location, const fs::path& real) const {
-  const fs::path folder = fs::canonical(fs::absolute(model_).parent_path());
-  // The last case is a model and its data that were both linked here from one other folder.
-  return is_inside(real, folder) || is_blob_of_snapshot(real, folder) ||
+  const fs::path folder = fs::absolute(model_).parent_path();
+  // The second case is a model and its data that were both linked here from one other folder.
+  return belongs_to_folder(folder / location, folder) ||
          real == (fs::canonical(model_).parent_path() / location).lexically_normal();
 }
 
 std::shared_ptr<const InputFile> DataFiles::open(const std::string& location) {
   if (const auto known = by_location_.find(location); known != by_location_.end()) return known->second;
   check_spelling(location);
+  if (fetch_) fetch_(location);
 
   const fs::path path = model_.parent_path() / location;
   std::error_code error;

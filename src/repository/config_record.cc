@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/text.h"
 #include "options/modes.h"
 
 namespace onnxq {
@@ -74,6 +75,14 @@ bool is_dispensable(const ConfigModel& model, Mode mode, std::span<const Written
 }
 
 }  // namespace
+
+std::filesystem::path record_path(const std::filesystem::path& folder, std::vector<std::string>& warnings) {
+  if (!is_foreign_config(folder / kConfigFileName)) return folder / kConfigFileName;
+  warnings.push_back(formatted("{} is another tool's file and stays as it is; this run is recorded in {}",
+                               printable_path(folder / kConfigFileName),
+                               printable_path(folder / kSpareConfigFileName)));
+  return folder / kSpareConfigFileName;
+}
 
 QuantizeConfig record_run(std::span<const WrittenModel> written, const QuantizeConfig& given,
                           const QuantizeConfig& earlier, const ListEarlierModels& list_earlier) {

@@ -11,6 +11,11 @@
 
 namespace onnxq {
 
+inline constexpr std::string_view kSpareConfigFileName = "quantize_config.onnxq.json";
+
+// The folder's quantize_config.json. GPTQ and AWQ use that name too: beside theirs, the spare name, with a warning.
+std::filesystem::path record_path(const std::filesystem::path& folder, std::vector<std::string>& warnings);
+
 struct WrittenModel {
   std::string name;
   std::vector<std::string> op_types;

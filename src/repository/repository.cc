@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/choices.h"
 #include "base/error.h"
+#include "formats/onnx/reader.h"
+#include "options/modes.h"
 #include "platform/file.h"
 #include "repository/output_folders.h"
-#include "repository/repository_config.h"
 
 namespace onnxq {
 namespace {
@@ -21,45 +23,73 @@ bool is_present(const fs::path& file) {
 
 // The file to correct, if there is one.
 fs::path find_config(const RunPaths& paths) {
-  if (paths.is_repository) {
+  if (paths.kind == FolderKind::kRepository) {
     // A new output folder starts from the input's file, without which Transformers.js could not load it.
     const fs::path own = paths.output_root / kRepositoryConfigName;
     return is_present(own) ? own : paths.input_root / kRepositoryConfigName;
   }
   const fs::path folder = folder_identity(paths.models_folder).parent_path();
-  return folder.filename() == "onnx" ? folder.parent_path() / kRepositoryConfigName : fs::path();
+  const bool is_in_repository = paths.kind == FolderKind::kPlain && folder.filename() == "onnx";
+  return is_in_repository ? folder.parent_path() / kRepositoryConfigName : fs::path();
+}
+
+std::optional<CorrectedConfig> correct_file(const fs::path& file, const FolderFacts& facts) {
+  return correct_config(is_present(file) ? read_small_file(file, kLargestConfig) : "{}", file, facts);
+}
+
+std::string text_of(CorrectedConfig corrected, std::vector<std::string>& warnings) {
+  if (!corrected.dropped_dtypes.empty()) {
+    warnings.push_back(formatted("{} no longer names {} as a default dtype, since the folder has no such variant",
+                                 kRepositoryConfigName, joined(corrected.dropped_dtypes, " or ")));
+  }
+  return std::move(corrected.text);
 }
 
 }  // namespace
 
 std::optional<std::string> corrected_repository_config(const RunPaths& paths, std::span<const ModelReport> reports,
-                                                       std::vector<std::string>& warnings) {
+                                                       ElementType cache, std::vector<std::string>& warnings) {
+  const bool is_repository = paths.kind == FolderKind::kRepository;
   const fs::path file = find_config(paths);
-  if (!paths.is_repository && !is_present(file)) return std::nullopt;
+  if (!is_repository && !is_present(file)) return std::nullopt;
 
-  std::vector<DataFileCount> counts;
-  std::vector<std::string> models;
-  for (const ModelReport& report : reports) {
-    models.push_back(paths.models.at(models.size()).name);
-    for (const VariantReport& variant : report.variants) {
-      counts.push_back({models.back(), variant.path.filename().string(), variant.data_files.size()});
+  FolderFacts facts = {.cache = cache, .stems = stems_in(paths.models_folder, ".onnx"), .is_complete = is_repository};
+  for (std::size_t index = 0; index < reports.size(); ++index) {
+    for (const VariantReport& variant : reports[index].variants) {
+      facts.stems.push_back(variant.path.stem().string());
+      facts.new_files.push_back({paths.models.at(index).name, std::string(mode_name(variant.mode)), facts.stems.back(),
+                                 variant.data_files.size()});
     }
   }
 
-  std::optional<std::string> text;
+  std::optional<CorrectedConfig> corrected;
   try {
-    text = record_data_files(is_present(file) ? read_small_file(file, kLargestConfig) : "{}", file, counts, models);
+    corrected = correct_file(file, facts);
   } catch (const Error& error) {
-    const bool has_data = std::ranges::any_of(counts, [](const DataFileCount& variant) { return variant.count > 0; });
-    if (paths.is_repository && has_data) throw;
+    const bool has_data = std::ranges::any_of(facts.new_files, [](const NewFile& one) { return one.data_files > 0; });
+    if (is_repository && has_data) throw;
     warnings.emplace_back(error.what());
   }
-  if (paths.is_repository || !text) return text;
+  if (!corrected) return std::nullopt;
+  if (is_repository) return text_of(std::move(*corrected), warnings);
   warnings.push_back(
-      formatted("{}: use_external_data_format does not match the new variants' data files, so Transformers.js cannot "
-                "load them; quantize the repository's own folder to correct it",
-                printable_path(file)));
+      formatted("{}: the new variants do not match its {}, so Transformers.js cannot run them; quantize the "
+                "repository's own folder to correct it",
+                printable_path(file), joined(corrected->keys, " and ")));
   return std::nullopt;
+}
+
+std::optional<std::string> config_for_float_models(const fs::path& root, bool variants_follow,
+                                                   std::vector<std::string>& warnings) {
+  FolderFacts facts = {.stems = stems_in(root / "onnx", ".onnx"), .is_complete = !variants_follow};
+  for (const std::string& stem : facts.stems) {
+    const LoadedModel loaded = read_model(root / "onnx" / (stem + ".onnx"));
+    facts.new_files.push_back({stem, "fp32", stem, loaded.files.size() - 1});
+    if (facts.cache == ElementType::kUndefined) facts.cache = cache_type(loaded.model);
+  }
+  std::optional<CorrectedConfig> corrected = correct_file(root / kRepositoryConfigName, facts);
+  if (!corrected) return std::nullopt;
+  return text_of(std::move(*corrected), warnings);
 }
 
 }  // namespace onnxq

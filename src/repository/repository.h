@@ -1,22 +1,25 @@
+// Keeps a repository's config.json true of the models beside it.
 #pragma once
 
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "onnxq/onnxq.h"
 #include "repository/inputs.h"
+#include "repository/repository_config.h"
 
 namespace onnxq {
 
-inline constexpr std::string_view kRepositoryConfigName = "config.json";
-
-// The config.json that the output root needs for Transformers.js to find the variants' data files, unless it is right
-// as it is. `reports` has an entry for each of `paths.models`. A run that was not given a repository, but writes into
-// one's onnx/ folder, only gets a warning.
+// The config.json that the output root needs for Transformers.js to load the variants, unless it is right as it is.
+// `reports` has an entry for each of `paths.models`, and `cache` is their cache_type(). A run that was not given a
+// repository, but writes into one's onnx/ folder, only gets a warning.
 std::optional<std::string> corrected_repository_config(const RunPaths& paths, std::span<const ModelReport> reports,
-                                                       std::vector<std::string>& warnings);
+                                                       ElementType cache, std::vector<std::string>& warnings);
+
+// The same for a repository whose models in onnx/ are all new. The default dtype is left if `variants_follow`.
+std::optional<std::string> config_for_float_models(const std::filesystem::path& root, bool variants_follow,
+                                                   std::vector<std::string>& warnings);
 
 }  // namespace onnxq

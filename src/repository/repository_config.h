@@ -1,26 +1,47 @@
-// A repository's config.json. Transformers.js does not look inside a model for its data files: it takes their number
-// from `transformers.js_config.use_external_data_format` there.
+// The section `transformers.js_config` of a repository's config.json. Transformers.js believes it rather than look at
+// the models: for the number of their data files, the type of their cache and the variant to load by default.
 #pragma once
 
 #include <cstddef>
 #include <filesystem>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
 
 namespace onnxq {
 
-struct DataFileCount {
+inline constexpr std::string_view kRepositoryConfigName = "config.json";
+
+// The element type of the model's key-value cache inputs, which its variants keep. kUndefined if it has none.
+ElementType cache_type(const ModelGraph& model);
+
+struct NewFile {
   std::string model;  // "model"
-  std::string file;   // "model_q4.onnx"
-  std::size_t count = 0;
+  std::string dtype;  // "q4", or "fp32" for a float model.
+  std::string stem;   // "model_q4"
+  std::size_t data_files = 0;
 };
 
-// The text of config.json with the counts recorded and all else kept, or nothing if it gives those counts already.
-// `models` names all of the repository's float models, which keep any count that it gave for all files at once.
-std::optional<std::string> record_data_files(std::string_view bytes, const std::filesystem::path& file,
-                                             std::span<const DataFileCount> counts,
-                                             std::span<const std::string> models);
+// A repository's onnx/ folder as it is once a run has finished.
+struct FolderFacts {
+  std::vector<NewFile> new_files;
+  ElementType cache = ElementType::kUndefined;  // Of the float models, and so of the new files.
+  std::vector<std::string> stems;               // Of all its models, old and new.
+  bool is_complete = true;                      // False if more variants are about to be written.
+};
+
+struct CorrectedConfig {
+  std::string text;
+  std::vector<std::string> keys;            // Those that were wrong.
+  std::vector<std::string> dropped_dtypes;  // Defaults that named a variant which is not there.
+};
+
+// config.json made true of `facts`, with all else kept; nothing if it is true already. What it said of all files at
+// once still holds for those that are not new.
+std::optional<CorrectedConfig> correct_config(std::string_view bytes, const std::filesystem::path& file,
+                                              const FolderFacts& facts);
 
 }  // namespace onnxq

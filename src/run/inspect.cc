@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "formats/onnx/reader.h"
 #include "onnxq/onnxq.h"
+#include "repository/file_kinds.h"
 #include "run/system_errors.h"
 
 namespace onnxq {
@@ -14,15 +15,6 @@ constexpr std::size_t kLargestShown = 10;
 
 std::string operator_name(const Node& node) {
   return node.is_standard() ? node.op_type : formatted("{}.{}", node.domain, node.op_type);
-}
-
-bool is_quantized_operator(const Node& node) {
-  // ONNX and ONNX Runtime name these operators in families.
-  constexpr std::array<std::string_view, 11> kPatterns = {"*uantize*",    "*Integer*",    "QLinear*",  "QOrdered*",
-                                                          "QAttention",   "QEmbedLayer*", "QGemm",     "QMoE",
-                                                          "MatMulNBits*", "MatMulBnb4",   "MatMulFpQ4"};
-  return (node.is_standard() || node.domain == kMicrosoftDomain) &&
-         std::ranges::any_of(kPatterns, [&](std::string_view pattern) { return matches_glob(pattern, node.op_type); });
 }
 
 PortInfo describe_port(const ModelGraph& model, const ValueInfo& info) {

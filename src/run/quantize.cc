@@ -20,11 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Indices into OutputFolders.
-constexpr std::size_t kModelsFolder = 0;
-constexpr std::size_t kRootFolder = 1;
-constexpr std::size_t kRecipeFolder = 2;
-
 bool same_place(const fs::path& a, const fs::path& b) {
   return a.filename() == b.filename() && folder_identity(a.parent_path()) == folder_identity(b.parent_path());
 }
@@ -56,20 +51,20 @@ class Run {
         overrides_matched_(options.overrides.size()) {}
 
   QuantizeReport execute() {
-    report_.config = paths_.output_root / kConfigFileName;
     report_.dry_run = options_.dry_run;
     resolver_.match_models(paths_.models, report_.warnings);
     check_destinations();
     if (!options_.calibration.empty()) files_read_.push_back(calibration_.emplace(options_.calibration).file().path());
     if (!options_.dry_run) lock_folders();
+    report_.config = record_path(paths_.output_root, report_.warnings);
     const QuantizeConfig earlier = read_earlier_config();
 
-    for (const InputModel& model : paths_.models) build(model);
+    for (std::size_t index = 0; index < paths_.models.size(); ++index) build(index);
     warn_of_idle_overrides();
 
     record_config(earlier);
-    if (const auto text = corrected_repository_config(paths_, report_.models, report_.warnings)) {
-      stage(kRootFolder, kRepositoryConfigName, *text);
+    if (const auto text = corrected_repository_config(paths_, report_.models, cache_type_, report_.warnings)) {
+      stage(root_folder(), kRepositoryConfigName, *text);
     }
     if (!options_.save_recipe.empty()) save_recipe();
     workers_.checkpoint();
@@ -78,14 +73,19 @@ class Run {
   }
 
  private:
+  // Indices into `folders_`, which begins with the folder of each model's variants.
+  std::size_t root_folder() const { return paths_.models.size(); }
+  std::size_t recipe_folder() const { return root_folder() + 1; }
+
   fs::path variant_path(const InputModel& model, Mode mode) const {
     return paths_.models_folder / variant_file_name(model.name, mode);
   }
 
   // Refuses, before any work, a recipe that would take the place of another file of the run.
   void check_destinations() const {
-    std::vector<fs::path> others = {options_.config, report_.config, paths_.output_root / kRepositoryConfigName,
-                                    paths_.input_root / kRepositoryConfigName};
+    std::vector<fs::path> others = {
+        options_.config, paths_.output_root / kConfigFileName, paths_.output_root / kSpareConfigFileName,
+        paths_.output_root / kRepositoryConfigName, paths_.input_root / kRepositoryConfigName};
     for (const InputModel& model : paths_.models) {
       others.push_back(model.path);
       for (const Mode mode : resolver_.modes(model.name)) others.push_back(variant_path(model, mode));
@@ -104,7 +104,10 @@ class Run {
   }
 
   void lock_folders() {
-    std::vector<fs::path> paths = {paths_.models_folder, paths_.output_root};
+    std::vector<fs::path> paths;
+    paths.reserve(recipe_folder() + 1);
+    for (const InputModel& model : paths_.models) paths.push_back((paths_.models_folder / model.name).parent_path());
+    paths.push_back(paths_.output_root);
     if (!options_.save_recipe.empty()) paths.push_back(options_.save_recipe.parent_path());
     folders_.emplace(paths, workers_);
   }
@@ -118,12 +121,14 @@ class Run {
     }
   }
 
-  void build(const InputModel& input) {
-    current_model_ = input.path.filename().string();
+  void build(std::size_t model) {
+    const InputModel& input = paths_.models[model];
+    current_model_ = (fs::path(input.name).parent_path() / input.path.filename()).string();
     workers_.expect(0);
     workers_.checkpoint();
     LoadedModel loaded = read_model(input.path);
     for (const auto& file : loaded.files) files_read_.push_back(file->path());
+    if (cache_type_ == ElementType::kUndefined) cache_type_ = cache_type(loaded.model);
 
     WrittenModel& written = written_.emplace_back(WrittenModel{input.name, list_op_types(loaded.model), {}});
     if (auto warning = resolver_.compare_op_types(input.name, written.op_types)) {
@@ -135,7 +140,7 @@ class Run {
     }
 
     ModelReport& report = report_.models.emplace_back(ModelReport{input.path, loaded.total_bytes(), {}});
-    OutputFolder* folder = folders_ ? &(*folders_)[kModelsFolder] : nullptr;
+    OutputFolder* folder = folders_ ? &(*folders_)[model] : nullptr;
     std::vector<BuiltVariant> variants = build_variants(std::move(loaded), calibration_ ? &*calibration_ : nullptr,
                                                         requests, resolver_.max_file_size(), folder, workers_);
     if (folder != nullptr) folder->close_staged();
@@ -168,20 +173,21 @@ class Run {
 
   void record_config(const QuantizeConfig& earlier) {
     const QuantizeConfig config = record_run(written_, resolver_.config(), earlier, [&](Mode mode) {
-      return stems_in(paths_.models_folder, variant_file_name("", mode));
+      const auto list = paths_.kind == FolderKind::kPipeline ? stems_below : stems_in;
+      return list(paths_.models_folder, variant_file_name("", mode));
     });
     if (config.layout != resolver_.config().layout) {
       report_.warnings.push_back(formatted("{} is nested by mode, because the layout of {} cannot describe this folder",
                                            printable_path(report_.config), printable_path(options_.config)));
     }
-    stage(kRootFolder, kConfigFileName, config_text(config));
+    stage(root_folder(), report_.config.filename().string(), config_text(config));
   }
 
   void save_recipe() {
     if (options_.dry_run) report_.warnings.emplace_back("a dry run writes nothing, so the recipe was not saved");
     Recipe recipe = {resolver_.max_file_size(), {}};
     for (const WrittenModel& model : written_) recipe.models.push_back({model.name, model.variants});
-    stage(kRecipeFolder, options_.save_recipe.filename().string(), recipe_text(recipe));
+    stage(recipe_folder(), options_.save_recipe.filename().string(), recipe_text(recipe));
   }
 
   const QuantizeOptions& options_;
@@ -193,6 +199,7 @@ class Run {
   std::optional<Calibration> calibration_;
   std::optional<OutputFolders> folders_;  // Empty in a dry run.
   std::vector<WrittenModel> written_;
+  ElementType cache_type_ = ElementType::kUndefined;
   std::vector<fs::path> files_read_;
   std::vector<bool> overrides_matched_;
 };

@@ -7,6 +7,7 @@ import shutil
 import huggingface_hub
 import numpy as np
 import onnx
+import onnxq
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
@@ -69,6 +70,52 @@ def test_float_models_are_taken_and_earlier_variants_are_not(convert, source, ou
     assert np.linalg.norm(run(out / "onnx/model_quantized.onnx") - expected) < 0.05 * np.linalg.norm(expected)
 
 
+def test_a_quantized_file_is_not_taken_under_any_name(convert, source, out, capfd):
+    onnxq.quantize(source, modes="q4")
+    (source / "onnx/model_q4.onnx").rename(source / "onnx/small.onnx")
+    assert convert("--float-only") == 0
+    assert listing(out / "onnx") == {"model.onnx"}
+    assert '"onnx/small.onnx" is left out' in capfd.readouterr().err
+
+
+def test_a_float_repository_names_no_variant_as_its_default(convert, source, out):
+    (source / "config.json").write_text(json.dumps({"model_type": "bert", "transformers.js_config": {"dtype": "q4"}}))
+    assert convert("--float-only") == 0
+    assert json.loads((out / "config.json").read_text()) == {"model_type": "bert"}
+
+
+def test_a_snapshot_whose_blobs_link_to_the_shared_store_is_read(source, out, tmp_path):
+    repository = tmp_path / "hub/models--a--b"
+    for number, name in enumerate(listing(source)):
+        shared = tmp_path / "hub/blobs" / f"{number:02}" / f"{number:02}".ljust(64, "f")
+        blob, link = repository / "blobs" / str(number), repository / "snapshots/c0ffee" / name
+        for path in (shared, blob, link):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source / name, shared)
+        blob.symlink_to(os.path.relpath(shared, blob.parent))
+        link.symlink_to(os.path.relpath(blob, link.parent))
+    assert main([str(repository / "snapshots/c0ffee"), "-o", str(out), "--float-only"]) == 0
+    np.testing.assert_array_equal(run(out / "onnx/model.onnx"), run(chain(1, 2, 3, 4, 5)))
+
+
+def test_every_verb_takes_the_same_models_of_a_diffusers_folder(tmp_path):
+    root = tmp_path / "sd"
+    for seed, part in enumerate(("unet", "vae_decoder")):
+        (root / part).mkdir(parents=True)
+        onnx.save(chain(seed, seed + 2), root / part / "model.onnx")
+    (root / "model_index.json").write_text("{}")
+    onnxq.quantize(root, modes="q8")
+    shutil.copy(root / "unet/model_quantized.onnx", root / "unet/small.onnx")
+    names = ["unet/model", "vae_decoder/model"]
+
+    assert [model["name"] for model in onnxq.verify(root, samples=2)["models"]] == names
+    calibrated = onnxq.calibrate(root, tmp_path / "stats.safetensors", samples=2)
+    assert [model["input"] for model in calibrated["models"]] == [f"{root / name}.onnx" for name in names]
+    tuned = onnxq.tune(root, tmp_path / "tuned", max_size="40kB", samples=6)
+    assert tuned["paths"] == [f"{tmp_path / 'tuned' / name}_q4.onnx" for name in names]
+    assert {weight["model"] for weight in tuned["weights"]} == set(names)
+
+
 def test_large_models_get_numbered_data_files_that_the_config_counts(convert, source, out, monkeypatch):
     monkeypatch.setattr(storage, "MAX_INLINE_BYTES", 50_000)
     monkeypatch.setattr(storage, "CHUNK_BYTES", 40_000)
@@ -83,7 +130,7 @@ def test_large_models_get_numbered_data_files_that_the_config_counts(convert, so
     section = json.loads((out / "config.json").read_text())["transformers.js_config"]
     counts = section.pop("use_external_data_format")
     assert {name: count for name, count in counts.items() if count} == {"model.onnx": 3}
-    assert section == {"dtype": "q8", "device_config": {"webgpu": {"dtype": "fp16"}}}
+    assert section == {"dtype": "q8", "device_config": {"webgpu": {}}}
 
 
 def test_there_are_never_more_data_files_than_clients_fetch(convert, source, out, monkeypatch):

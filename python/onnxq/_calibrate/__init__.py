@@ -51,16 +51,16 @@ def run(
     from .observer import Observer
     from .samples import SampleSource
 
-    models = find_float_models(input)
+    models, notes = find_float_models(input)
     with CalibrationFile(output) as file:
         source = SampleSource(load_data(data, samples), threads, progress)
         observer = Observer(file, budget, threads, progress)
-        reports = [observer.observe(model, source.inputs_for(model)) for model in source.in_best_order(models)]
+        reports = [observer.observe(model, source.inputs_for(model)) for model in source.in_best_order(list(models))]
         source.builder.check_all_data_used()
     return {
         "path": str(output),
         "bytes": output.stat().st_size,
         "models": reports,
-        "warnings": source.builder.notes + observer.warnings,
+        "warnings": notes + source.builder.notes + observer.warnings,
         "seconds": time.perf_counter() - start,
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -14,7 +15,7 @@ from optimum.exporters.tasks import TasksManager
 from torch.nn.utils import parametrize
 
 from ..errors import Error
-from . import companions
+from . import companions, transformers5
 from .layout import is_text_generator
 from .log import first_line, warn
 from .source import Source
@@ -90,7 +91,12 @@ def load_model(source: Source, weights: list[str], task: str, trust_remote_code:
     model_class = TasksManager.get_model_class_for_task(
         task.removesuffix("-with-past"), "pt", model_type=config["model_type"], library="transformers"
     )
+    translated = transformers5.translate(config, source.name)
     try:
+        settings = {}
+        if translated != config:
+            config_class = type(transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code))
+            settings["config"] = config_class.from_dict(copy.deepcopy(translated))
         # Eager attention traces to plain operators, with no branch that depends on the sample's mask.
         model, info = model_class.from_pretrained(
             folder,
@@ -98,14 +104,17 @@ def load_model(source: Source, weights: list[str], task: str, trust_remote_code:
             attn_implementation="eager",
             trust_remote_code=trust_remote_code,
             output_loading_info=True,
+            **settings,
         )
     except Exception as error:  # transformers, safetensors and pickle each have their own
         raise Error(
             f"{source.name}: cannot load the checkpoint: {first_line(error)}",
             "check that its files are complete (`git lfs pull` in a clone), and that --task suits it",
         ) from error
+    transformers5.check_model(model, translated, [folder / name for name in weights], source.name)
+    absent = transformers5.tie_head(model, config, info["missing_keys"])
     # An encoder's pooler is absent from many checkpoints, and no exported output reads it.
-    if missing := [name for name in info["missing_keys"] if "pooler" not in name.split(".")]:
+    if missing := [name for name in absent if "pooler" not in name.split(".")]:
         raise Error(
             f'{source.name} lacks {len(missing)} weights that "{task}" needs, such as {missing[0]}',
             "they would be random; pass the --task that the model was trained for",

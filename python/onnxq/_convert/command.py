@@ -49,7 +49,13 @@ def _convert(args: argparse.Namespace, quantize_arguments: list[str]) -> int:
     source = Source.open(args.model, args.revision)
     with repository.staging(args.output) as folder:
         repository.build(
-            source, folder, wanted, force_export=args.export, task=args.task, trust_remote_code=args.trust_remote_code
+            source,
+            folder,
+            wanted,
+            force_export=args.export,
+            task=args.task,
+            trust_remote_code=args.trust_remote_code,
+            variants_follow=not args.float_only,
         )
         if options.dry_run:
             return 0 if args.float_only else quantizer.run(folder, options.arguments)

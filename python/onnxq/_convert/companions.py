@@ -7,6 +7,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from .. import _core
+from .log import warn
 from .source import Source
 
 TOKENIZER_FILES = frozenset(
@@ -37,7 +39,6 @@ FILES = TOKENIZER_FILES | {
 }
 
 _SECTION = "transformers.js_config"
-_EXTERNAL_DATA = "use_external_data_format"
 
 
 def write_json(path: Path, value: dict[str, Any]) -> None:
@@ -49,8 +50,8 @@ def copy(source: Source, folder: Path) -> None:
         shutil.copyfile(source.path(name), folder / name)
 
 
-def record_data_files(folder: Path, counts: dict[str, int]) -> None:
-    """Tells Transformers.js how many data files each float model has, by file name."""
+def describe_models(folder: Path, variants_follow: bool) -> None:
+    """Makes what config.json tells Transformers.js true of the float models in `folder`."""
     config = Source.folder(folder).read_json("config.json")
     section = config.pop(_SECTION, None)
     section = section if isinstance(section, dict) else {}
@@ -58,13 +59,16 @@ def record_data_files(folder: Path, counts: dict[str, int]) -> None:
     # The source's values describe its own files, such as fp16 variants with a float16 cache. Ours differ.
     for scope in (section, *(devices.values() if isinstance(devices, dict) else ())):
         if isinstance(scope, dict):
-            scope.pop(_EXTERNAL_DATA, None)
+            scope.pop("use_external_data_format", None)
             scope.pop("kv_cache_dtype", None)
-    if external := {name: count for name, count in counts.items() if count}:
-        section[_EXTERNAL_DATA] = external
     if section:
         config[_SECTION] = section
     write_json(folder / "config.json", config)
+    text, warnings = _core.config_for_float_models(folder, variants_follow=variants_follow)
+    if text is not None:
+        (folder / "config.json").write_text(text, encoding="utf-8")
+    for warning in warnings:
+        warn(warning)
 
 
 def join_merges(folder: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection
 from typing import Any
 
@@ -15,19 +14,6 @@ DELAY_MASK = "build_delay_pattern_mask"
 
 # Parts that the current Transformers.js may never load: a quantize_config.json asks for them by listing them.
 OPTIONAL = frozenset({DECODER, CACHED, MERGED, AUDIO_ENCODER, DELAY_MASK})
-
-# Transformers.js' dtypes, and the optimized and quantized variants that sentence-transformers publishes.
-_VARIANT = re.compile(r".*_(quantized|fp16|bnb4|q[1248](f16)?|q?u?int8(_\w+)?|O[1-4])")
-
-
-def float_models(files: Collection[str]) -> dict[str, str]:
-    """The unquantized models among a repository's files, by part: those in onnx/, else those in the root."""
-    for folder in ("onnx/", ""):
-        matches = (re.fullmatch(rf"{folder}([^/\\]+)\.onnx", name) for name in sorted(files))
-        found = {match[1]: match[0] for match in matches if match and not _VARIANT.fullmatch(match[1])}
-        if found:
-            return found
-    return {}
 
 
 def is_text_generator(config: dict[str, Any]) -> bool:

@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from .. import _core
 from ..errors import Error
 from . import companions, layout, sharing, storage
-from .log import say
+from .log import say, warn
 from .source import Source
 
 
@@ -41,11 +42,14 @@ def build(
     force_export: bool = False,
     task: str | None = None,
     trust_remote_code: bool = False,
+    variants_follow: bool = True,
 ) -> None:
     """Fills the empty `folder`. `wanted` names optional parts to include."""
     text_generator = layout.is_text_generator(source.read_json("config.json"))
     companions.copy(source, folder)
-    files = {} if force_export or task else layout.float_models(source.files)
+    files, notes = ({}, []) if force_export or task else _core.choose_models(sorted(source.files), source.path)
+    for note in notes:
+        warn(note)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         exported = not files
         if exported:
@@ -56,7 +60,6 @@ def build(
             text_generator = text_generator or (layout.MODEL in files and layout.CACHED in files)
 
         (folder / "onnx").mkdir()
-        counts = {}
         for name, inputs in layout.plan(files, wanted, text_generator).items():
             say(f"writing onnx/{name}.onnx")
             models = [storage.load(source, files[part]) for part in inputs]
@@ -64,8 +67,8 @@ def build(
                 sharing.tie_output_head(model.graph)
             model = sharing.merge_decoders(*models) if len(models) == 2 else models[0]
             models.clear()  # frees the two halves before the whole is serialized
-            counts[f"{name}.onnx"] = storage.save(model, folder / "onnx" / f"{name}.onnx")
-    companions.record_data_files(folder, counts)
+            storage.save(model, folder / "onnx" / f"{name}.onnx")
+    companions.describe_models(folder, variants_follow)
     companions.join_merges(folder)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from .. import _core
 from ..errors import Error
 from .log import first_line
 
@@ -40,7 +41,7 @@ class Source:
         if "config.json" not in source.files:
             raise Error(
                 f"{model} has no config.json, which Transformers.js needs",
-                "give the root of a Transformers model; for bare ONNX files use `onnxq quantize`",
+                "give the root of a Transformers model; for a diffusers folder or bare files use `onnxq quantize`",
             )
         return source
 
@@ -51,13 +52,11 @@ class Source:
             raise Error(f'{self.name}: "{name}" is outside the model\'s folder', "keep all files in that folder")
         if self.commit is not None and name in self.files:
             _download(self.name, name, self.commit)
-        path = (self.root / name).resolve()
-        # The Hub's cache links snapshots/COMMIT/NAME to blobs/HASH.
-        in_cache = self.root.parent.name == "snapshots" and path.parent == self.root.parent.parent / "blobs"
-        if not (path.is_relative_to(self.root) or in_cache):
-            raise Error(f'{self.name}: "{name}" links to a file outside the model\'s folder', "replace it by a copy")
+        path = self.root / name
         if not path.is_file():
             raise Error(f'{self.name}: "{name}" is missing', "download or export the model again")
+        if not _core.belongs_to_folder(path, self.root):
+            raise Error(f'{self.name}: "{name}" links to a file outside the model\'s folder', "replace it by a copy")
         return path
 
     def fetch(self, names: Iterable[str]) -> Path:

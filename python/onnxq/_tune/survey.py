@@ -56,7 +56,9 @@ class Survey:
     sensitivity: dict[Key, float]  # the error in the reference format
 
 
-def survey_weights(workshop: Workshop, inputs: Mapping[Path, Inputs], threads: int, progress: Progress) -> Survey:
+def survey_weights(
+    workshop: Workshop, names: Mapping[Path, str], inputs: Mapping[Path, Inputs], threads: int, progress: Progress
+) -> Survey:
     """Leaves out the weights that are not quantized by default, and those that the samples do not reach."""
     probes: dict[Path, LayerErrors] = {}
     layers: dict[Key, list[tuple[Path, WeightReader]]] = defaultdict(list)
@@ -66,7 +68,7 @@ def survey_weights(workshop: Workshop, inputs: Mapping[Path, Inputs], threads: i
         decoder = next((pair for pair in inputs.items() if pair[1].encoder == model), None)
         probes[model] = LayerErrors(workshop.float_copy(model), inputs[model], decoder, threads)
         for layer in probes[model].layers:
-            if key := keys.get((model.stem, layer.weight)):
+            if key := keys.get((names[model], layer.weight)):
                 layers[key].append((model, layer))
 
     sizes = {key: math.prod(own[0][1].weight_shape) for key, own in layers.items()}

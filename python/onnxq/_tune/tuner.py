@@ -43,11 +43,11 @@ class _Tuning:
     def __init__(self, request: Request, progress: Progress, scratch: Path) -> None:
         self._request, self._progress, self._scratch = request, progress, scratch
         self._start = time.perf_counter()
-        self._warnings: list[str] = []
         self._calibration = request.calibration or request.output / "calibration.safetensors"
-        found = find_float_models(request.input)
-        has_merged = any(model.stem == _MERGED for model in found)
-        self._models = [model for model in found if not (has_merged and model.stem in _UNMERGED)]
+        self._names, self._warnings = find_float_models(request.input)
+        found = list(self._names)
+        has_merged = _MERGED in self._names.values()
+        self._models = [model for model in found if not (has_merged and self._names[model] in _UNMERGED)]
         self._sources = [request.input] if self._models == found else self._models
         is_repository = request.input.is_dir() and found[0].parent != request.input
         self._folder = request.output / "onnx" if is_repository and self._models != found else request.output
@@ -75,7 +75,7 @@ class _Tuning:
             return judged(choice, workshop.build(choice))
 
         uniform = judged(workshop.uniform, workshop.uniform_variants)
-        survey = survey_weights(workshop, probed, request.threads, self._progress)
+        survey = survey_weights(workshop, self._names, probed, request.threads, self._progress)
         if not survey.options:
             raise Error(f"{request.input} has no weight whose effect can be measured", "use `onnxq quantize`")
         ladder = Ladder(survey.options)

@@ -58,7 +58,8 @@ class Workshop:
 
     def float_copy(self, model: Path) -> Path:
         """The model with its weights merged and named as the recipe has them, in data files."""
-        built = self._quantize(model, self._scratch / "float", modes=MODE, keep="*", max_file_size=_DATA_FILE_BYTES)
+        folder = self._scratch / "float" / model.absolute().parent.name  # the parts of a pipeline share a file name
+        built = self._quantize(model, folder, modes=MODE, keep="*", max_file_size=_DATA_FILE_BYTES)
         return Path(built[model]["path"])
 
     def _quantize(self, source: Path, folder: Path, **options: Any) -> dict[Path, VariantReport]:

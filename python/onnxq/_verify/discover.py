@@ -7,10 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import _core
 from ..errors import Error
-
-_SAME_AS_SUFFIX = ("int8", "uint8", "q4", "q4f16", "bnb4", "q2", "q2f16", "q1", "q1f16")
-DTYPE_OF_SUFFIX = {"_fp16": "fp16", "_quantized": "q8"} | {f"_{dtype}": dtype for dtype in _SAME_AS_SUFFIX}
 
 
 @dataclass(frozen=True)
@@ -22,16 +20,19 @@ class VariantFile:
 
 @dataclass(frozen=True)
 class SubModel:
+    name: str
     path: Path
     variants: list[VariantFile]
 
 
 def dtype_of(path: Path) -> str | None:
-    return next((dtype for suffix, dtype in DTYPE_OF_SUFFIX.items() if path.stem.endswith(suffix)), None)
+    return _core.dtype_of(path.stem)
 
 
 def float_models_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*.onnx") if path.is_file() and dtype_of(path) is None)
+    """Those of this very folder."""
+    files, _ = _core.choose_models([path.name for path in folder.glob("*.onnx") if path.is_file()], folder.joinpath)
+    return [folder / file for file in files.values()]
 
 
 def _check_exist(*paths: Path) -> None:
@@ -40,25 +41,27 @@ def _check_exist(*paths: Path) -> None:
             raise Error(f"{path}: no such file or folder", "give an .onnx file, or a folder that holds some")
 
 
-def _floats_at(model: Path) -> list[Path]:
-    return [model] if model.is_file() else float_models_in(_model_folder(model))
+def _floats_at(model: Path) -> tuple[dict[Path, str], list[str]]:
+    if model.is_file():
+        return {model: model.stem}, []
+    paths, notes = _core.find_models(model)
+    return {Path(path): name for name, path in paths.items()}, notes
 
 
-def find_float_models(model: Path) -> list[Path]:
-    """The file itself, or the float models of a folder or a repository."""
+def find_float_models(model: Path) -> tuple[dict[Path, str], list[str]]:
+    """The file itself or the float models of a folder, with the names that a recipe gives them; and notes."""
     _check_exist(model)
-    floats = _floats_at(model)
+    floats, notes = _floats_at(model)
     if not floats:
         raise Error(f"{model}: no float model here or in its onnx folder", "give the original, not a quantized variant")
-    return floats
+    return floats, notes
 
 
 def find_models(model: Path, quantized: Sequence[Path]) -> tuple[list[SubModel], list[str]]:
-    """Returns the sub-models that have variants, and a note about those that have none."""
+    """Returns the sub-models that have variants, and notes about the files that are not verified."""
     _check_exist(model, *quantized)
-    floats = [
-        path for path in _floats_at(model) if path == model or not any(path.samefile(named) for named in quantized)
-    ]
+    names, left_out = _floats_at(model)
+    floats = [path for path in names if path == model or not any(path.samefile(named) for named in quantized)]
     if not floats:
         raise Error(
             f"{model}: no float model here or in its onnx folder",
@@ -66,31 +69,33 @@ def find_models(model: Path, quantized: Sequence[Path]) -> tuple[list[SubModel],
         )
 
     found: dict[Path, list[Path]] = {path: [] for path in floats}
-    for place in quantized or [floats[0].parent]:
+    # A name has as many parts as lead to its file from the folder of all the models.
+    for place in quantized or [floats[0].parents[names[floats[0]].count("/")]]:
         if place.is_file():
             found[_owner(place, floats)].append(place)
             continue
-        matches = [(path, variant) for path in floats for variant in _variants_in(_model_folder(place), path)]
+        matches = [(path, variant) for path in floats for variant in _variants_in(_model_folder(place), names[path])]
         if not matches:
             raise Error(
-                f"{place}: no variant of {', '.join(path.name for path in floats)}, "
-                f"such as {floats[0].stem}_quantized.onnx",
+                f"{place}: no variant of {', '.join(f'{names[path]}.onnx' for path in floats)}, "
+                f"such as {names[floats[0]]}_quantized.onnx",
                 "run onnxq quantize first, or name the quantized files after the float model",
             )
         for path, variant in matches:
             found[path].append(variant)
 
-    alone = [path.name for path, variants in found.items() if not variants]
+    alone = [f"{names[path]}.onnx" for path, variants in found.items() if not variants]
     notes = [f"Not verified, for lack of variants: {', '.join(alone)}."] if alone else []
-    return [SubModel(path, _labelled(variants)) for path, variants in found.items() if variants], notes
+    notes += [] if quantized else left_out
+    return [SubModel(names[path], path, _labelled(variants)) for path, variants in found.items() if variants], notes
 
 
 def _model_folder(folder: Path) -> Path:
     return folder / "onnx" if any((folder / "onnx").glob("*.onnx")) else folder
 
 
-def _variants_in(folder: Path, model: Path) -> list[Path]:
-    candidates = (folder / f"{model.stem}{suffix}.onnx" for suffix in DTYPE_OF_SUFFIX)
+def _variants_in(folder: Path, name: str) -> list[Path]:
+    candidates = (folder / f"{name}{suffix}.onnx" for suffix in _core.DTYPE_OF_SUFFIX)
     return [path for path in candidates if path.is_file()]
 
 
@@ -101,7 +106,7 @@ def _owner(variant: Path, floats: list[Path]) -> Path:
             f"{variant}: its name starts with none of {', '.join(path.stem for path in floats)}",
             "give its float model as a file rather than a folder",
         )
-    return max(owners, key=lambda path: len(path.stem))
+    return max(owners, key=lambda path: (len(path.stem), path.absolute().parent.name == variant.absolute().parent.name))
 
 
 def _labelled(paths: list[Path]) -> list[VariantFile]:

@@ -62,7 +62,7 @@ class Evaluation:
         self._progress(f"running {path.name}")
         reference = Variant("fp32", "fp32", str(path))
         baseline = self._measure_float(path, reference)
-        model = Model(path.stem, baseline.inputs.description, reference)
+        model = Model(sub_model.name, baseline.inputs.description, reference)
         self._report.models.append(model)
         if InputBuilder.is_encoder(path):
             self._encoders[path] = _Encoder(model)

@@ -334,11 +334,11 @@ class ModelReader {
   std::set<std::string> domains_;
 };
 
-LoadedModel read_file(const std::shared_ptr<const InputFile>& file) {
+LoadedModel read_file(const std::shared_ptr<const InputFile>& file, const FetchDataFile& fetch) {
   LoadedModel loaded{.files = {file}};
   const BytesPtr bytes = file_bytes(file, 0, file->size());
   WireSource source(*bytes);
-  DataFiles data_files(file->path());
+  DataFiles data_files(file->path(), fetch);
   TensorReader tensors(file, data_files);
   try {
     ModelReader(loaded.model, tensors).read({source, {0, file->size()}, "model"});
@@ -360,10 +360,10 @@ std::uint64_t LoadedModel::total_bytes() const {
   return total;
 }
 
-LoadedModel read_model(const std::filesystem::path& path) {
+LoadedModel read_model(const std::filesystem::path& path, const FetchDataFile& fetch) {
   const auto file = std::make_shared<const InputFile>(path);
   try {
-    return read_file(file);
+    return read_file(file, fetch);
   } catch (const Error& error) {
     rethrow_about(path, error);
   }

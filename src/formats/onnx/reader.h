@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "io/data_files.h"
 #include "platform/file.h"
 
 namespace onnxq {
@@ -18,6 +19,6 @@ struct LoadedModel {
 };
 
 // Parses and checks the graph. Tensors stay in their files. Throws an Error that names the file and the cause.
-LoadedModel read_model(const std::filesystem::path& path);
+LoadedModel read_model(const std::filesystem::path& path, const FetchDataFile& fetch = {});
 
 }  // namespace onnxq

@@ -5,7 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
-#include "base/text.h"
+#include "base/choices.h"
+#include "base/error.h"
 #include "options/modes.h"
 #include "platform/file.h"
 #include "quantize/files/options_json.h"
@@ -148,6 +149,23 @@ QuantizeConfig parse_config(std::string_view bytes, const std::filesystem::path&
 
 QuantizeConfig read_config(const std::filesystem::path& file) {
   return parse_config(read_small_file(file, kLargestConfig), file);
+}
+
+bool is_foreign_config(const std::filesystem::path& file) {
+  bool lacks_layout = false;
+  try {
+    const std::string bytes = read_small_file(file, kLargestConfig);
+    const JsonField root = JsonField::parse(bytes, file);
+    lacks_layout = std::ranges::none_of(root.members(), [](const JsonField& member) {
+      const std::string key = member.key();
+      return key == kModelsKey || key == "modes" || key == "quantize_mode" ||
+             (member.is_object() && find_choice(key, mode_names()));
+    });
+    parse_config(bytes, file);
+    return false;
+  } catch (const Error&) {
+    return lacks_layout;
+  }
 }
 
 std::string config_text(const QuantizeConfig& config) {

@@ -51,6 +51,10 @@ struct QuantizeConfig {
 QuantizeConfig parse_config(std::string_view bytes, const std::filesystem::path& file);
 QuantizeConfig read_config(const std::filesystem::path& file);
 
+// Whether there is a well-formed file that is not a config, and has none of the keys that make a layout. A config that
+// is merely damaged is not foreign.
+bool is_foreign_config(const std::filesystem::path& file);
+
 // Spelled as the scripts spell it. kOptions takes its options from `shared`, the other layouts from their sections.
 std::string config_text(const QuantizeConfig& config);
 

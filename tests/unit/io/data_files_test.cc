@@ -70,6 +70,27 @@ TEST_F(DataFilesTest, FollowsTheHuggingFaceCacheWithinOneRepository) {
   EXPECT_THAT(refusal("foreign"), HasSubstr("symbolic link"));
 }
 
+TEST_F(DataFilesTest, FollowsARepositorysBlobsIntoTheCachesSharedOnesAndNoFurther) {
+  const fs::path repository = temporary.path() / "hub/models--a";
+  const fs::path snapshot = repository / "snapshots/abc/onnx";
+  fs::create_directories(snapshot);
+  fs::create_directories(repository / "blobs");
+  const auto link_through_blobs = [&](const std::string& name, const fs::path& target) {
+    fs::create_symlink(fs::relative(target, repository / "blobs"), repository / "blobs" / name);
+    fs::create_symlink("../../../blobs/" + name, snapshot / name);
+  };
+  link_through_blobs("m.onnx", temporary.put("hub/blobs/aa/aa11", "graph"));
+  link_through_blobs("own", temporary.put("hub/blobs/bb/bb22", "data"));
+  link_through_blobs("astray", outside);
+  link_through_blobs("other-cache", temporary.put("elsewhere/blobs/cc/cc33", "data"));
+  fs::create_symlink(temporary.put("hub/blobs/dd/dd44", "data"), snapshot / "not-ours");
+  files = DataFiles(snapshot / "m.onnx");
+  EXPECT_EQ(files.open("own")->size(), 4);
+  for (const char* location : {"astray", "other-cache", "not-ours"}) {
+    EXPECT_THAT(refusal(location), HasSubstr("symbolic link"));
+  }
+}
+
 TEST_F(DataFilesTest, FollowsAModelAndItsDataThatWereLinkedTogether) {
   fs::create_symlink(temporary.put("store/linked.onnx", "graph"), folder / "linked.onnx");
   fs::create_symlink(temporary.put("store/data", "data"), folder / "data");

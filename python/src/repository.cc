@@ -1,0 +1,80 @@
+// What a model folder holds.
+#include "repository/repository.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "binding.h"
+#include "formats/onnx/reader.h"
+#include "io/data_files.h"
+#include "repository/file_kinds.h"
+#include "repository/inputs.h"
+
+namespace onnxq {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Reads the model `file` of a folder whose files are wherever `fetch` puts them. For a thread without the GIL.
+LoadedModel read_fetched(const std::string& file, nb::handle fetch) {
+  const auto fetched = [&](const fs::path& name) {
+    const nb::gil_scoped_acquire gil;
+    return system_text(fetch(python_text(name.generic_string())));
+  };
+  return read_model(fetched(file), [&](const std::string& location) {
+    fetched((fs::path(file).parent_path() / location).lexically_normal());
+  });
+}
+
+nb::tuple to_python(const FoundModels& found) {
+  const nb::dict paths;
+  for (const InputModel& model : found.models) paths[python_text(model.name)] = python_text(model.path.string());
+  return nb::make_tuple(paths, python_texts(found.notes));
+}
+
+nb::tuple run_find_models(nb::handle folder) {
+  const std::string path = system_text(folder);
+  return to_python(without_gil([&](Signals&) { return find_models(path); }));
+}
+
+nb::tuple run_choose_models(nb::handle files, nb::handle fetch) {
+  const std::vector<std::string> names = system_texts(files);
+  return to_python(without_gil([&](Signals&) {
+    return choose_models(names, [&](const std::string& file) { return read_fetched(file, fetch).model; });
+  }));
+}
+
+bool run_belongs_to_folder(nb::handle file, nb::handle folder) {
+  const std::string path = system_text(file);
+  const std::string root = system_text(folder);
+  return without_gil([&](Signals&) { return belongs_to_folder(path, root); });
+}
+
+nb::tuple run_config_for_float_models(nb::handle root, bool variants_follow) {
+  const std::string path = system_text(root);
+  std::vector<std::string> warnings;
+  const auto text = without_gil([&](Signals&) { return config_for_float_models(path, variants_follow, warnings); });
+  return nb::make_tuple(text, python_texts(warnings));
+}
+
+std::optional<std::string_view> run_dtype_of(nb::handle stem) {
+  const std::optional<Dtype> dtype = dtype_of(system_text(stem));
+  return dtype ? std::optional(dtype->name) : std::nullopt;
+}
+
+}  // namespace
+
+void bind_repository(nb::module_& module) {
+  using namespace nanobind::literals;
+  const nb::dict dtypes;
+  for (const Dtype& dtype : all_dtypes()) dtypes[python_text(dtype.suffix)] = dtype.name;
+  module.attr("DTYPE_OF_SUFFIX") = dtypes;
+  module.def("dtype_of", run_dtype_of);
+  module.def("find_models", run_find_models);
+  module.def("choose_models", run_choose_models);
+  module.def("belongs_to_folder", run_belongs_to_folder);
+  module.def("config_for_float_models", run_config_for_float_models, "root"_a, nb::kw_only(), "variants_follow"_a);
+}
+
+}  // namespace onnxq
