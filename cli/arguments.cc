@@ -18,12 +18,13 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr auto kVerbs =
-    std::to_array<std::string_view>({"quantize", "inspect", "verify", "convert", "calibrate", "tune"});
+    std::to_array<std::string_view>({"quantize", "optimize", "inspect", "verify", "convert", "calibrate", "tune"});
 
 constexpr std::string_view kOverview = R"(onnxq quantizes ONNX models for ONNX Runtime and Transformers.js.
 
 Usage:
   onnxq quantize INPUT [-o DIR] [--modes q8 q4 ...]   write smaller variants of a model, a folder or a repository
+  onnxq optimize INPUT [-o OUTPUT]                    write the float model with a simpler, fused graph
   onnxq inspect MODEL                                 show a model's inputs, outputs, operators and bytes
   onnxq verify FLOAT [QUANTIZED ...]                  measure variants against the float model (Python package)
   onnxq convert MODEL_ID -o DIR                       make a Transformers.js repository (Python package)
@@ -118,6 +119,7 @@ void declare_output_flags(Flags& flags, QuantizeCommand& command) {
   flags.path("--config", "FILE", "A quantize_config.json to obey; flags win over it", options.config);
   flags.toggle("--compat", "Write the tensors that the Transformers.js 3.8.1 script writes",
                [&] { options.compat = true; });
+  flags.toggle("--no-optimize", "Leave the graph as it is: fold and fuse nothing", [&] { options.optimize = false; });
   flags.toggle("--dry-run", "Report the sizes, but write nothing", [&] { options.dry_run = true; });
   flags.toggle("--json", "Print the report as JSON", [&] { command.json = true; });
 }
@@ -178,7 +180,8 @@ void declare_plan_flags(Flags& flags, QuantizeOptions& options) {
   flags.path("--save-recipe", "FILE", "Save this run's plan", options.save_recipe);
 }
 
-void declare_resource_flags(Flags& flags, QuantizeOptions& options) {
+template <typename Options>
+void declare_resource_flags(Flags& flags, Options& options) {
   flags.group("Resources");
   flags.value("--threads", "N", "Worker threads (default: one for each core)",
               [&](auto flag, const auto& word) { options.threads = static_cast<unsigned>(parse_count(flag, word)); });
@@ -201,6 +204,8 @@ std::string declared_spelling(const std::string& typed, const Words& declared, s
     if (hyphenated(name).starts_with(hyphenated(typed))) matches.push_back(name);
   }
   if (matches.size() == 1 || matches == Words{"--output", "--output_folder"}) return matches.front();
+  // A prefix that has worked keeps its meaning when a flag is added.
+  if (matches == Words{"--no-optimize", "--no_is_symmetric"}) return matches.back();
   if (!matches.empty()) fail_usage(formatted("the option {} could be any of {}", quote(typed), joined(matches)));
   const std::string hint = did_you_mean(typed, std::vector<std::string_view>(declared.begin(), declared.end()));
   fail_usage(formatted("unknown option {}", quote(typed)),
@@ -261,6 +266,28 @@ Command parse_quantize(std::span<const std::string> arguments) {
   return command;
 }
 
+Command parse_optimize(std::span<const std::string> arguments) {
+  CLI::App app("Writes float models with constants folded and operators fused.", "onnxq optimize");
+  OptimizeCommand command;
+  OptimizeOptions& options = command.options;
+  std::string input;
+  app.add_option("INPUT", input, "A model, a folder of models, or a repository with an onnx/ folder")
+      ->option_text(" ")
+      ->required();
+  Flags flags(app);
+  flags.path("-o,--output", "PATH",
+             "A folder or an .onnx file; INPUT itself replaces it (default: a folder optimized/)", options.output);
+  flags.value("--target", "NAME", target_help(), [&](auto flag, const auto& word) {
+    options.target = all_targets()[parse_choice(flag, word, target_names())].target;
+  });
+  flags.toggle("--dry-run", "Report the sizes, but write nothing", [&] { options.dry_run = true; });
+  flags.toggle("--json", "Print the report as JSON", [&] { command.json = true; });
+  declare_resource_flags(flags, options);
+  if (!parse(app, "optimize", arguments)) return PrintCommand{app.help()};
+  options.input = input;
+  return command;
+}
+
 Command parse_inspect(std::span<const std::string> arguments) {
   CLI::App app("Shows a model's inputs, outputs and operators, and where its bytes are.", "onnxq inspect");
   InspectCommand command;
@@ -281,6 +308,7 @@ Command parse_arguments(std::span<const std::string> arguments) {
   if (verb == "--version")
     return PrintCommand{formatted("onnxq {}\nsimd: {}\n", version(), joined(simd_targets(), " "))};
   if (verb == "quantize") return parse_quantize(arguments.subspan(1));
+  if (verb == "optimize") return parse_optimize(arguments.subspan(1));
   if (verb == "inspect") return parse_inspect(arguments.subspan(1));
   if (std::ranges::count(kVerbs, verb) > 0) return PythonCommand{{arguments.begin(), arguments.end()}};
   if (verb.starts_with("--")) return parse_quantize(arguments);  // The Transformers.js script had no verb.

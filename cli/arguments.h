@@ -15,6 +15,11 @@ struct QuantizeCommand {
   bool json = false;
 };
 
+struct OptimizeCommand {
+  OptimizeOptions options;
+  bool json = false;
+};
+
 struct InspectCommand {
   std::filesystem::path model;
   bool json = false;
@@ -30,7 +35,7 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, QuantizeCommand, InspectCommand, PythonCommand>;
+using Command = std::variant<PrintCommand, QuantizeCommand, OptimizeCommand, InspectCommand, PythonCommand>;
 
 // Throws a usage Error.
 Command parse_arguments(std::span<const std::string> arguments);

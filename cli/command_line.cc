@@ -13,15 +13,16 @@
 namespace onnxq {
 namespace {
 
-std::string run_quantize(QuantizeCommand command, const std::function<bool()>& interrupted) {
-  QuantizeReport report;
+template <typename Verb, typename Options, typename Report>
+std::string run_with_progress(Report (*work)(const Options&), Verb command, const std::function<bool()>& interrupted) {
+  Report report;
   {
     ProgressBar bar;
     command.options.progress = [&](const Progress& progress) {
       bar.update(progress);
       return !(interrupted && interrupted());
     };
-    report = quantize(command.options);
+    report = work(command.options);
   }
   write_text(stderr, warnings_text(report));
   return command.json ? to_json(report) + '\n' : summary_text(report);
@@ -29,7 +30,12 @@ std::string run_quantize(QuantizeCommand command, const std::function<bool()>& i
 
 // Returns what goes to standard output.
 std::string run(const Command& command, const std::function<bool()>& interrupted) {
-  if (const auto* to_quantize = std::get_if<QuantizeCommand>(&command)) return run_quantize(*to_quantize, interrupted);
+  if (const auto* to_quantize = std::get_if<QuantizeCommand>(&command)) {
+    return run_with_progress(quantize, *to_quantize, interrupted);
+  }
+  if (const auto* to_optimize = std::get_if<OptimizeCommand>(&command)) {
+    return run_with_progress(optimize, *to_optimize, interrupted);
+  }
   if (const auto* to_inspect = std::get_if<InspectCommand>(&command)) {
     const InspectReport report = inspect(to_inspect->model);
     return to_inspect->json ? to_json(report) + '\n' : summary_text(report);

@@ -49,6 +49,24 @@ std::string kept_text(const ModelReport& model) {
   return text;
 }
 
+// For any report that has node counts and fusions.
+template <typename Report>
+std::string optimization_text(const Report& report) {
+  std::vector<std::string> fused;
+  std::string left;
+  for (const Fusion& fusion : report.fusions) {
+    const std::string what = formatted("{} {}", fusion.count, printable(fusion.pattern));
+    if (fusion.reason.empty()) {
+      fused.push_back(what);
+    } else {
+      left += formatted("  not fused: {}: {}\n", what, printable(fusion.reason));
+    }
+  }
+  if (fused.empty() && report.nodes == report.optimized_nodes) return left;
+  return formatted("  optimized from {} to {}\n{}{}", report.nodes, counted(report.optimized_nodes, "node"),
+                   fused.empty() ? "" : formatted("  fused: {}\n", joined(fused)), left);
+}
+
 std::string with_data_files(const std::filesystem::path& path, std::size_t data_files) {
   return printable_path(path) + (data_files == 0 ? "" : formatted(" + {}", counted(data_files, "data file")));
 }
@@ -123,10 +141,25 @@ std::string summary_text(const QuantizeReport& report) {
       bytes += variant.bytes;
     }
     text += formatted("{}  {}\n{}{}\n", printable_path(model.input), human_bytes(model.input_bytes),
-                      table_text(rows, "<>><"), kept_text(model));
+                      table_text(rows, "<>><"), optimization_text(model) + kept_text(model));
   }
   const std::string outputs =
       formatted("{} ({}) and {}", counted(variants, "variant"), human_bytes(bytes), printable_path(report.config));
+  return text + (report.dry_run ? formatted("Dry run: would write {}\n", outputs)
+                                : formatted("Wrote {} in {:.2f} s\n", outputs, report.seconds));
+}
+
+std::string summary_text(const OptimizeReport& report) {
+  std::string text;
+  std::uint64_t bytes = 0;
+  for (const OptimizedModel& model : report.models) {
+    const std::string changes = optimization_text(model);
+    text += formatted("{}  {}\n  {}  {}\n{}\n", printable_path(model.input), human_bytes(model.input_bytes),
+                      with_data_files(model.path, model.data_files.size()), human_bytes(model.bytes),
+                      changes.empty() ? formatted("  {}, as before\n", counted(model.nodes, "node")) : changes);
+    bytes += model.bytes;
+  }
+  const std::string outputs = formatted("{} ({})", counted(report.models.size(), "model"), human_bytes(bytes));
   return text + (report.dry_run ? formatted("Dry run: would write {}\n", outputs)
                                 : formatted("Wrote {} in {:.2f} s\n", outputs, report.seconds));
 }
@@ -143,10 +176,24 @@ std::string summary_text(const InspectReport& report) {
   text += ports_text("Inputs", report.inputs) + ports_text("Outputs", report.outputs);
   text += "\nOperators\n" + operators_text(report.operators);
   text += "\nQuantized operators\n" + operators_text(report.quantized_operators);
+  if (const std::string changes = optimization_text(report); !changes.empty()) {
+    text += "\nWhat the optimiser would do for the default target\n" + changes;
+  }
   if (report.largest_tensors.empty()) return text;
   return text + groups_text("Bytes by type", report.bytes_by_type, report.bytes) +
          groups_text("Bytes by first reader", report.bytes_by_reader, report.bytes) +
          largest_text(report.largest_tensors);
+}
+
+std::string warnings_text(const OptimizeReport& report) {
+  std::string text;
+  for (const std::string& warning : report.warnings) text += formatted("warning: {}\n", printable(warning));
+  for (const OptimizedModel& model : report.models) {
+    for (const std::string& warning : model.warnings) {
+      text += formatted("warning: {}: {}\n", printable_path(model.input), printable(warning));
+    }
+  }
+  return text;
 }
 
 std::string warnings_text(const QuantizeReport& report) {

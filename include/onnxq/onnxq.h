@@ -1,17 +1,43 @@
-// onnxq quantizes ONNX models. This header and error.h are the whole C++ API.
+// onnxq quantizes ONNX models. This header and those that it includes are the whole C++ API.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "onnxq/error.h"
+#include "onnxq/sink.h"
+#include "onnxq/source.h"
 
 namespace onnxq {
+
+struct LoadedModel;
+
+// An ONNX model whose graph has been read and checked. Its weights stay in their sources, which it keeps alive. It
+// never changes, so copies are cheap and threads may share one.
+class Model {
+ public:
+  // From a file, and the data files beside it.
+  explicit Model(const std::filesystem::path& file);
+  // `name` is the file name that outputs are named after. `data_files` has the model's external data, each under the
+  // location that the model gives for it.
+  explicit Model(SourcePtr source, const std::string& name = "model.onnx",
+                 const std::map<std::string, SourcePtr>& data_files = {});
+
+  const std::string& name() const { return name_; }
+
+ private:
+  friend const LoadedModel& contents_of(const Model& model);
+
+  std::string name_;
+  std::shared_ptr<const LoadedModel> contents_;
+};
 
 // A variant of a model, named as Transformers.js names its dtypes.
 enum class Mode : std::uint8_t { kFp16, kQ8, kInt8, kUint8, kQ4, kQ4f16, kBnb4, kQ2, kQ2f16 };
@@ -67,6 +93,15 @@ struct QuantizeOptions {
 
   // Called now and then on the calling thread. Returning false cancels the run and leaves no output.
   std::function<bool(const Progress&)> progress;
+
+  bool optimize = true;  // Simplify the graph and fuse its operators first. `compat` never does.
+};
+
+// What the optimiser made of one kind of pattern.
+struct Fusion {
+  std::string pattern;
+  std::uint64_t count = 0;  // Of the places that were fused or, if there is a reason, of the near matches left for it.
+  std::string reason;
 };
 
 // A large weight that a variant stores as it was.
@@ -89,6 +124,9 @@ struct ModelReport {
   std::filesystem::path input;
   std::uint64_t input_bytes = 0;  // Data files included.
   std::vector<VariantReport> variants;
+  std::uint64_t nodes = 0;            // Of the input, with those of its subgraphs and functions.
+  std::uint64_t optimized_nodes = 0;  // Of the float graph that the variants are made from; `nodes` if not optimised.
+  std::vector<Fusion> fusions;
 };
 
 struct QuantizeReport {
@@ -101,6 +139,47 @@ struct QuantizeReport {
 
 // Writes the requested variants of each model. Inputs are never modified; on an error no output appears.
 QuantizeReport quantize(const QuantizeOptions& options);
+// Gives `sink` the variants of one model and no config. `input` and `output` must be empty, and `save_recipe` is the
+// name of one more file for the sink. The report's paths are the names of the sink's files.
+QuantizeReport quantize(const Model& model, Sink& sink, const QuantizeOptions& options = {});
+
+// The members that QuantizeOptions has too mean the same.
+struct OptimizeOptions {
+  std::filesystem::path input;
+  // A folder, in which models keep their names, or an .onnx file. Empty means the folder "optimized" beside an input
+  // file, or in an input folder. The input is replaced only if this names it.
+  std::filesystem::path output;
+  Target target = Target::kDefault;
+  unsigned threads = 0;
+  std::uint64_t memory = QuantizeOptions().memory;
+  std::uint64_t max_file_size = QuantizeOptions().max_file_size;
+  bool dry_run = false;
+  std::function<bool(const Progress&)> progress;
+};
+
+struct OptimizedModel {
+  std::filesystem::path input;
+  std::uint64_t input_bytes = 0;  // Data files included.
+  std::filesystem::path path;
+  std::vector<std::filesystem::path> data_files;
+  std::uint64_t bytes = 0;  // Likewise.
+  std::uint64_t nodes = 0;  // Of the input.
+  std::uint64_t optimized_nodes = 0;
+  std::vector<Fusion> fusions;
+  std::vector<std::string> warnings;
+};
+
+struct OptimizeReport {
+  std::vector<OptimizedModel> models;
+  std::vector<std::string> warnings;
+  bool dry_run = false;
+  double seconds = 0;
+};
+
+// Writes each float model with its graph optimised as quantize() would, and its weights as exact as they were.
+OptimizeReport optimize(const OptimizeOptions& options);
+// Gives `sink` the model under its own name. `input` and `output` must be empty.
+OptimizeReport optimize(const Model& model, Sink& sink, const OptimizeOptions& options = {});
 
 struct OpsetInfo {
   std::string domain;  // "ai.onnx" for the standard one.
@@ -157,13 +236,17 @@ struct InspectReport {
   std::vector<TensorGroup> bytes_by_type;
   std::vector<TensorGroup> bytes_by_reader;
   std::vector<TensorInfo> largest_tensors;  // At most ten.
+  std::uint64_t optimized_nodes = 0;        // What optimize() would leave for the default target,
+  std::vector<Fusion> fusions;              // and what it would fuse.
 };
 
 // Describes a model from its graph, without a pass over its weights.
 InspectReport inspect(const std::filesystem::path& model);
+InspectReport inspect(const Model& model);
 
-// The reports as the JSON text that `onnxq quantize --json` and `onnxq inspect --json` print.
+// The reports as the JSON text that the verbs print with `--json`.
 std::string to_json(const QuantizeReport& report);
+std::string to_json(const OptimizeReport& report);
 std::string to_json(const InspectReport& report);
 
 // Such as "0.1.0".

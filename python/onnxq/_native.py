@@ -41,6 +41,7 @@ def quantize(
     memory: int | str | None = None,
     max_file_size: int | str | None = None,
     dry_run: bool = False,
+    optimize: bool = True,
 ) -> QuantizeReport:
     """Writes smaller variants of a model, a folder of models or a repository, and returns what ``--json`` prints.
 
@@ -81,7 +82,11 @@ def quantize(
         flags += _list_flag("modes", as_strings("modes", modes))
     if operators := as_strings("op_block_list", op_block_list):
         flags += _list_flag("op_block_list", operators)
-    flags += [f"--{name}" for name, chosen in {"compat": compat, "dry_run": dry_run}.items() if chosen]
+    flags += [
+        f"--{name}"
+        for name, chosen in {"compat": compat, "dry_run": dry_run, "no-optimize": not optimize}.items()
+        if chosen
+    ]
     report: QuantizeReport = json.loads(_core.quantize(flags))
     return report
 

@@ -20,10 +20,21 @@ class VariantReport(TypedDict):
     warnings: list[str]
 
 
+class Fusion(TypedDict):
+    """``count`` places were fused or, if there is a reason, ``count`` near matches were left for it."""
+
+    pattern: str
+    count: int
+    reason: str
+
+
 class ModelReport(TypedDict):
     input: str
     input_bytes: int
     variants: list[VariantReport]
+    nodes: int
+    optimized_nodes: int
+    fusions: list[Fusion]
 
 
 class QuantizeReport(TypedDict):
@@ -85,6 +96,8 @@ class InspectReport(TypedDict):
     bytes_by_type: list[TensorGroup]
     bytes_by_reader: list[TensorGroup]
     largest_tensors: list[TensorInfo]
+    optimized_nodes: int
+    fusions: list[Fusion]
 
 
 class CalibratedModel(TypedDict):

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "onnxq/error.h"
-#include "run/system_errors.h"
+#include "platform/system_errors.h"
 
 namespace onnxq {
 

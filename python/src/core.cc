@@ -50,12 +50,14 @@ nb::list run_single_model(SingleModelOptions options) {
   return python_texts(warnings);
 }
 
+// The graph is not optimised, since callers choose its nodes by their names.
 Settings eight_bit_settings(bool per_channel, bool reduce_range, bool is_signed, NodeChoice nodes) {
   return {.target = Target::kOrt,
           .per_channel = per_channel,
           .reduce_range = reduce_range,
           .weight_type = is_signed ? WeightType::kQInt8 : WeightType::kQUInt8,
-          .nodes = std::move(nodes)};
+          .nodes = std::move(nodes),
+          .optimize = false};
 }
 
 nb::list run_quantize_dynamic(nb::handle input, nb::handle output, bool per_channel, bool reduce_range, bool is_signed,

@@ -55,8 +55,8 @@ std::uint64_t Pass::surveyed_ranges() const {
   return total;
 }
 
-std::vector<Source> schedule(std::span<const Placement> placements, std::uint64_t tile_limit) {
-  std::vector<Source> sources;
+std::vector<SourceWork> schedule(std::span<const Placement> placements, std::uint64_t tile_limit) {
+  std::vector<SourceWork> sources;
   std::vector<std::vector<Task>> tasks;  // For each source.
   std::unordered_map<const Bytes*, std::size_t> indices;
   for (const Placement& placement : placements) {

@@ -32,13 +32,13 @@ struct Pass {
 };
 
 // All that is made from the same stored bytes.
-struct Source {
+struct SourceWork {
   const Bytes* bytes = nullptr;
   std::vector<const Placement*> copies;
   std::vector<Pass> passes;
 };
 
 // In order of first placement, with tiles of about `tile_limit` elements at most. Points into `placements`.
-std::vector<Source> schedule(std::span<const Placement> placements, std::uint64_t tile_limit);
+std::vector<SourceWork> schedule(std::span<const Placement> placements, std::uint64_t tile_limit);
 
 }  // namespace onnxq

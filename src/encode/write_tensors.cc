@@ -32,7 +32,7 @@ void include(Extremes& extremes, std::span<const float> values) {
   }
 }
 
-std::uint64_t bytes_to_read(const Source& source) {
+std::uint64_t bytes_to_read(const SourceWork& source) {
   std::uint64_t walks = source.copies.empty() ? 0 : 1;
   for (const Pass& pass : source.passes) walks += pass.surveyed_ranges() > 0 ? 2U : 1U;
   return walks * source.bytes->size();
@@ -48,7 +48,7 @@ class Writer {
 
   std::vector<UnsuitedTensor> run() {
     std::uint64_t total = 0;
-    for (const Source& source : sources_) total += bytes_to_read(source);
+    for (const SourceWork& source : sources_) total += bytes_to_read(source);
     workers_->expect(total);
     extremes_.resize(sources_.size());
     for (std::size_t source = 0; source < sources_.size(); ++source) {
@@ -73,7 +73,7 @@ class Writer {
   std::uint64_t copied_bytes() const { return std::min(kCopiedBytes, limit_ * kJobBytesPerElement); }
 
   void queue(std::size_t index) {
-    Source& source = sources_[index];
+    SourceWork& source = sources_[index];
     if (!source.copies.empty()) {
       const std::uint64_t chunks = ceil_div(source.bytes->size(), copied_bytes());
       for (std::uint64_t chunk = 0; chunk < chunks; ++chunk) jobs_.push_back({index, nullptr, chunk});
@@ -139,7 +139,7 @@ class Writer {
     advance(job, tile);
   }
 
-  void copy(const Source& source, std::uint64_t chunk, Scratch& scratch) {
+  void copy(const SourceWork& source, std::uint64_t chunk, Scratch& scratch) {
     const std::uint64_t offset = chunk * copied_bytes();
     const auto bytes = scratch.take<std::byte>(std::min(copied_bytes(), source.bytes->size() - offset));
     source.bytes->read(offset, bytes);
@@ -192,7 +192,7 @@ class Writer {
 
   Workers* workers_;
   std::uint64_t limit_;  // Of a tile, in elements.
-  std::vector<Source> sources_;
+  std::vector<SourceWork> sources_;
   std::vector<Scratch> scratches_;  // For each worker.
   std::mutex extremes_mutex_;
   std::vector<Extremes> extremes_;  // For each source.

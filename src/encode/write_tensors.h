@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/workers.h"
-#include "platform/file.h"
+#include "onnxq/sink.h"
 #include "tensor/tensor.h"
 
 namespace onnxq {
@@ -15,7 +15,7 @@ struct Placement {
   BytesPtr bytes;
   std::shared_ptr<const Encoder> encoder;
   int part = 0;
-  OutputFile* file = nullptr;
+  Sink::Writer* file = nullptr;
   std::uint64_t offset = 0;
 };
 

@@ -87,9 +87,7 @@ std::shared_ptr<const InputFile> DataFiles::open(const std::string& location) {
         kCopyHint);
   }
 
-  const auto [entry, is_new] = by_id_.try_emplace(file->id(), std::move(file));
-  if (is_new) opened_.push_back(entry->second);
-  return by_location_[location] = entry->second;
+  return by_location_[location] = by_id_.try_emplace(file->id(), file).first->second;
 }
 
 }  // namespace onnxq

@@ -5,7 +5,6 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "platform/file.h"
 
@@ -27,7 +26,6 @@ class DataFiles {
 
   // Each file is opened once.
   std::shared_ptr<const InputFile> open(const std::string& location);
-  const std::vector<std::shared_ptr<const InputFile>>& opened() const { return opened_; }
 
  private:
   bool is_beside_model(const std::filesystem::path& location, const std::filesystem::path& real) const;
@@ -36,7 +34,6 @@ class DataFiles {
   FetchDataFile fetch_;
   std::map<std::string, std::shared_ptr<const InputFile>> by_location_;
   std::map<FileId, std::shared_ptr<const InputFile>> by_id_;
-  std::vector<std::shared_ptr<const InputFile>> opened_;
 };
 
 }  // namespace onnxq

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "platform/system_errors.h"
 
 namespace onnxq {
 namespace {
@@ -29,7 +30,7 @@ bool is_present(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-void discard(const fs::path& path) {
+void remove_file(const fs::path& path) {
   std::error_code ignored;
   fs::remove(path, ignored);
 }
@@ -51,6 +52,16 @@ struct OutputFolder::Entry {
   std::vector<std::unique_ptr<OutputFile>> files;
 };
 
+std::unique_ptr<Sink> folder_sink(const fs::path& folder) {
+  Workers workers(1, 0);
+  return with_system_errors([&] { return std::make_unique<OutputFolder>(folder, workers); });
+}
+
+bool is_file_name(const std::string& name) {
+  return !name.empty() && name != "." && name != ".." &&
+         name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+}
+
 std::string data_file_name(const std::string& model_name, std::size_t index) {
   return index == 0 ? model_name + "_data" : formatted("{}_data_{}", model_name, index);
 }
@@ -62,10 +73,30 @@ OutputFolder::OutputFolder(fs::path path, Workers& workers)
   recover();
 }
 
-OutputFolder::~OutputFolder() {
+OutputFolder::~OutputFolder() { discard(); }
+
+void OutputFolder::discard() {
   for (const Entry& entry : entries_) {
-    if (!is_present(path_ / prefixed(kCommit, entry.name))) std::ranges::for_each(entry.staged, discard);
+    if (!is_present(path_ / prefixed(kCommit, entry.name))) std::ranges::for_each(entry.staged, remove_file);
   }
+  entries_.clear();
+}
+
+std::vector<Sink::Writer*> OutputFolder::create(std::span<const File> files) {
+  if (files.empty()) return {};
+  const std::string& name = files.front().name;
+  if (!is_file_name(name)) fail_usage(formatted("a folder's file cannot be named {}", quote(name)));
+  const bool is_sole = files.size() == 2 && files.back().name == sole_data_file_name(name);
+  std::vector<std::uint64_t> data_sizes;
+  for (const File& file : files.subspan(1)) {
+    if (const std::string due = data_file_name(name, data_sizes.size()); !is_sole && file.name != due) {
+      fail_usage(formatted("in a folder, the data file {} must be named {}", quote(file.name), quote(due)));
+    }
+    data_sizes.push_back(file.size);
+  }
+  StagedModel staged = stage_model(name, files.front().size, data_sizes, 0, is_sole);
+  staged.data.insert(staged.data.begin(), staged.model);
+  return std::move(staged.data);
 }
 
 std::string OutputFolder::bridge_location(const std::string& data_name) { return prefixed(kNew, data_name); }
@@ -117,7 +148,7 @@ void OutputFolder::check_spares(const fs::path& input) const {
   }
 }
 
-void OutputFolder::publish() {
+void OutputFolder::commit() {
   close_staged();
   for (const Entry& entry : entries_) {
     const fs::path staged = path_ / prefixed(kNew, entry.name);
@@ -128,7 +159,7 @@ void OutputFolder::publish() {
       move_over(staged, path_ / entry.name);
       if (entry.is_model) remove_data_files(entry.name);
     }
-    std::ranges::for_each(entry.staged, discard);
+    std::ranges::for_each(entry.staged, remove_file);
   }
   entries_.clear();
 }
@@ -136,7 +167,7 @@ void OutputFolder::publish() {
 OutputFolder::Entry& OutputFolder::start_entry(const std::string& name) {
   const auto earlier = std::ranges::find(entries_, name, &Entry::name);
   if (earlier == entries_.end()) return entries_.emplace_back(Entry{.name = name});
-  std::ranges::for_each(earlier->staged, discard);
+  std::ranges::for_each(earlier->staged, remove_file);
   return *earlier = Entry{.name = name};
 }
 
@@ -158,7 +189,7 @@ void OutputFolder::finish_commit(const std::string& name) const {
     data_names.push_back(data_file_name(name, data_names.size()));
   }
   if (std::string sole = sole_data_file_name(name); is_present(staged(sole))) {
-    discard(path_ / sole);
+    remove_file(path_ / sole);
     data_names.push_back(std::move(sole));
   }
   if (!data_names.empty()) remove_data_files(name);
@@ -171,14 +202,14 @@ void OutputFolder::finish_commit(const std::string& name) const {
     if (error) move_over(staged(data_name), path_ / data_name);
   }
   move_over(path_ / prefixed(kCommit, name), path_ / name);
-  for (const std::string& data_name : data_names) discard(staged(data_name));
+  for (const std::string& data_name : data_names) remove_file(staged(data_name));
 }
 
 // From the last to the first, so that a kill leaves no gap to hide the rest from the next run.
 void OutputFolder::remove_data_files(const std::string& name) const {
   std::size_t end = 0;
   while (is_present(path_ / data_file_name(name, end))) ++end;
-  while (end > 0) discard(path_ / data_file_name(name, --end));
+  while (end > 0) remove_file(path_ / data_file_name(name, --end));
 }
 
 void OutputFolder::recover() const {
@@ -189,7 +220,7 @@ void OutputFolder::recover() const {
   for (const std::string& name : leftovers) {
     if (name.starts_with(kCommit) && name.ends_with(".onnx")) finish_commit(name.substr(kCommit.size()));
   }
-  for (const std::string& name : leftovers) discard(path_ / name);
+  for (const std::string& name : leftovers) remove_file(path_ / name);
 }
 
 }  // namespace onnxq

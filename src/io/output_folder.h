@@ -12,31 +12,39 @@
 
 namespace onnxq {
 
+// Whether `name` is that of a file in a folder, and not a path.
+bool is_file_name(const std::string& name);
 // The name of a model's data file as Transformers.js looks for it: NAME_data, NAME_data_1, NAME_data_2...
 std::string data_file_name(const std::string& model_name, std::size_t index);
 // The name that onnxruntime's quantizer gives a model's only data file: NAME.data
 std::string sole_data_file_name(const std::string& model_name);
 
 // A folder whose new files appear whole or not at all. Files are staged under temporary names that start with
-// ".onnxq-" and take their own in publish(); whatever is unpublished is removed on destruction or, after a kill, by
+// ".onnxq-" and take their own in commit(); whatever is unpublished is removed on destruction or, after a kill, by
 // the next run. Runs into one folder take turns: the folder is locked for the life of this object.
 //
 // A model and its data files cannot be renamed in one step, and an old graph must never point at new data. So a model
 // with data files is replaced through a bridge: a copy of the new graph that points at the staged data.
-class OutputFolder {
+class OutputFolder final : public Sink {
  public:
   // Creates the folder if need be, waits for its lock, and finishes or clears what a killed run left.
   OutputFolder(std::filesystem::path path, Workers& workers);
-  ~OutputFolder();
+  ~OutputFolder() override;
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
 
   const std::filesystem::path& path() const { return path_; }
 
+  // Stages a model without a bridge. Its data files must have the names that the functions above give.
+  std::vector<Writer*> create(std::span<const File> files) override;
+  // Gives the staged files their names, in the order of staging.
+  void commit() override;
+  void discard() override;
+
   struct StagedModel {
-    OutputFile* model = nullptr;
-    std::vector<OutputFile*> data;
-    OutputFile* bridge = nullptr;  // Null unless `bridge_size` was given.
+    Writer* model = nullptr;
+    std::vector<Writer*> data;
+    Writer* bridge = nullptr;  // Null unless `bridge_size` was given.
   };
 
   // What a bridge calls the data file `data_name`.
@@ -52,8 +60,6 @@ class OutputFolder {
   void close_staged();
   // Throws if publishing would replace or remove `input`.
   void check_spares(const std::filesystem::path& input) const;
-  // Gives the staged files their names, in the order of staging.
-  void publish();
 
  private:
   struct Entry;

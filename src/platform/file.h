@@ -8,6 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/named_source.h"
+#include "onnxq/sink.h"
+
 namespace onnxq {
 
 // Equal for two paths that lead to the same file.
@@ -18,22 +21,20 @@ struct FileId {
 };
 
 // A regular file open for reading. It is read and not mapped, so one that shrinks gives an Error and not a signal.
-class InputFile {
+class InputFile final : public NamedSource {
  public:
   explicit InputFile(std::filesystem::path path);
-  ~InputFile();
+  ~InputFile() override;
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
 
-  const std::filesystem::path& path() const { return path_; }
-  std::uint64_t size() const { return size_; }
+  const std::filesystem::path& path() const override { return path_; }
+  std::uint64_t size() const override { return size_; }
   FileId id() const { return id_; }
   std::uint64_t hard_links() const { return hard_links_; }
 
-  // Fills `out` or throws. Safe to call concurrently.
-  void read(std::uint64_t offset, std::span<std::byte> out) const;
-  // Throws if the file was written to since it was opened.
-  void check_unchanged() const;
+  void read(std::uint64_t offset, std::span<std::byte> out) const override;
+  void check_unchanged() const override;
 
  private:
   std::filesystem::path path_;
@@ -48,16 +49,15 @@ class InputFile {
 std::string read_small_file(const std::filesystem::path& path, std::uint64_t limit);
 
 // A new file of a known size. Creating it reserves the space, so that a full disk shows before the work starts.
-class OutputFile {
+class OutputFile final : public Sink::Writer {
  public:
   // `shown_as` is the path that messages give.
   OutputFile(const std::filesystem::path& path, std::uint64_t size, std::filesystem::path shown_as);
-  ~OutputFile();
+  ~OutputFile() override;
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
-  // Safe to call concurrently.
-  void write(std::uint64_t offset, std::span<const std::byte> bytes);
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) override;
   // Throws if the system reports a failed write only now.
   void close();
 

@@ -97,6 +97,11 @@ std::vector<std::string> names_in(const fs::path& folder, bool of_folders) {
 
 }  // namespace
 
+std::string model_name(const fs::path& file) {
+  const bool is_onnx = file.extension() == ".onnx" || file.extension() == ".ONNX";
+  return (is_onnx ? file.stem() : file.filename()).string();
+}
+
 FoundModels choose_models(std::span<const std::string> files, const ReadFile& read) {
   StemsByFolder stems = stems_by_folder(files);
   FoundModels found = {.kind = FolderKind::kRepository};
@@ -170,8 +175,7 @@ RunPaths find_paths(const fs::path& input, const fs::path& output, std::vector<s
     warnings.insert(warnings.end(), found.notes.begin(), found.notes.end());
   } else {
     paths.input_root = input.parent_path();
-    const bool is_onnx = input.extension() == ".onnx" || input.extension() == ".ONNX";
-    paths.models = {{(is_onnx ? input.stem() : input.filename()).string(), input}};
+    paths.models = {{model_name(input), input}};
   }
 
   paths.output_root = output.empty() ? paths.input_root : output;

@@ -17,6 +17,9 @@ struct InputModel {
   std::filesystem::path path;
 };
 
+// The name of the model in a file that was asked for by its own path.
+std::string model_name(const std::filesystem::path& file);
+
 enum class FolderKind : std::uint8_t {
   kPlain,       // The models are in the folder itself.
   kRepository,  // They are in onnx/.

@@ -35,7 +35,7 @@ void OutputFolders::publish(std::span<const fs::path> inputs) {
     folder->close_staged();
     for (const fs::path& input : inputs) folder->check_spares(input);
   }
-  for (OutputFolder* folder : distinct) folder->publish();
+  for (OutputFolder* folder : distinct) folder->commit();
 }
 
 }  // namespace onnxq

@@ -45,22 +45,15 @@ std::string text_of(CorrectedConfig corrected, std::vector<std::string>& warning
   return std::move(corrected.text);
 }
 
-}  // namespace
-
-std::optional<std::string> corrected_repository_config(const RunPaths& paths, std::span<const ModelReport> reports,
-                                                       ElementType cache, std::vector<std::string>& warnings) {
+std::optional<std::string> config_with(const std::vector<NewFile>& new_files, const RunPaths& paths, ElementType cache,
+                                       std::vector<std::string>& warnings) {
   const bool is_repository = paths.kind == FolderKind::kRepository;
   const fs::path file = find_config(paths);
   if (!is_repository && !is_present(file)) return std::nullopt;
 
   FolderFacts facts = {.cache = cache, .stems = stems_in(paths.models_folder, ".onnx"), .is_complete = is_repository};
-  for (std::size_t index = 0; index < reports.size(); ++index) {
-    for (const VariantReport& variant : reports[index].variants) {
-      facts.stems.push_back(variant.path.stem().string());
-      facts.new_files.push_back({paths.models.at(index).name, std::string(mode_name(variant.mode)), facts.stems.back(),
-                                 variant.data_files.size()});
-    }
-  }
+  facts.new_files = new_files;
+  for (const NewFile& added : new_files) facts.stems.push_back(added.stem);
 
   std::optional<CorrectedConfig> corrected;
   try {
@@ -77,6 +70,30 @@ std::optional<std::string> corrected_repository_config(const RunPaths& paths, st
                 "repository's own folder to correct it",
                 printable_path(file), joined(corrected->keys, " and ")));
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::string> corrected_repository_config(const RunPaths& paths, std::span<const ModelReport> reports,
+                                                       ElementType cache, std::vector<std::string>& warnings) {
+  std::vector<NewFile> files;
+  for (std::size_t index = 0; index < reports.size(); ++index) {
+    for (const VariantReport& variant : reports[index].variants) {
+      files.push_back({paths.models.at(index).name, std::string(mode_name(variant.mode)), variant.path.stem().string(),
+                       variant.data_files.size()});
+    }
+  }
+  return config_with(files, paths, cache, warnings);
+}
+
+std::optional<std::string> config_for_optimized_models(const RunPaths& paths, std::span<const OptimizedModel> reports,
+                                                       ElementType cache, std::vector<std::string>& warnings) {
+  std::vector<NewFile> files;
+  for (const OptimizedModel& model : reports) {
+    const std::string stem = model.path.stem().string();
+    files.push_back({stem, "fp32", stem, model.data_files.size()});
+  }
+  return config_with(files, paths, cache, warnings);
 }
 
 std::optional<std::string> config_for_float_models(const fs::path& root, bool variants_follow,

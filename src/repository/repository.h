@@ -18,6 +18,10 @@ namespace onnxq {
 std::optional<std::string> corrected_repository_config(const RunPaths& paths, std::span<const ModelReport> reports,
                                                        ElementType cache, std::vector<std::string>& warnings);
 
+// The same for the float models that `optimize` has written.
+std::optional<std::string> config_for_optimized_models(const RunPaths& paths, std::span<const OptimizedModel> reports,
+                                                       ElementType cache, std::vector<std::string>& warnings);
+
 // The same for a repository whose models in onnx/ are all new. The default dtype is left if `variants_follow`.
 std::optional<std::string> config_for_float_models(const std::filesystem::path& root, bool variants_follow,
                                                    std::vector<std::string>& warnings);

@@ -24,6 +24,14 @@ std::string reason_for(const Tensor& tensor, const RewriteContext& context) {
 
 }  // namespace
 
+std::uint64_t count_nodes(const ModelGraph& model) {
+  std::uint64_t count = 0;
+  const auto add = [&](const Graph& graph) { count += graph.nodes.size(); };
+  for_each_graph(model.graph, add);
+  for (const Function& function : model.functions) for_each_graph(function.body, add);
+  return count;
+}
+
 std::vector<KeptWeight> find_kept_weights(const ModelGraph& variant, const RewriteContext& context) {
   std::vector<KeptWeight> kept;
   for_each_tensor(variant, [&](const std::string& name, const Tensor& tensor) {

@@ -11,6 +11,9 @@
 
 namespace onnxq {
 
+// With those of subgraphs and functions.
+std::uint64_t count_nodes(const ModelGraph& model);
+
 // The large float tensors that `variant` stores as they were read, largest first.
 std::vector<KeptWeight> find_kept_weights(const ModelGraph& variant, const RewriteContext& context);
 

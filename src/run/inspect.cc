@@ -5,8 +5,11 @@
 #include "base/error.h"
 #include "formats/onnx/reader.h"
 #include "onnxq/onnxq.h"
+#include "passes/normalise.h"
+#include "passes/optimize.h"
 #include "repository/file_kinds.h"
-#include "run/system_errors.h"
+#include "run/findings.h"
+#include "run/running.h"
 
 namespace onnxq {
 namespace {
@@ -139,15 +142,28 @@ void weigh_tensors(const ModelGraph& model, std::span<const Graph* const> graphs
   }
 }
 
+void try_optimizing(const ModelGraph& model, InspectReport& report) {
+  try {
+    Workers workers(1, QuantizeOptions().memory);
+    ModelGraph optimized = normalise(model, false, workers);
+    report.fusions = optimize(optimized, Target::kDefault);
+    report.optimized_nodes = count_nodes(optimized);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::kInput) throw;
+    // A model that cannot be optimised can still be described.
+    report.fusions = {{"the whole graph", 1, error.what()}};
+    report.optimized_nodes = report.nodes;
+  }
+}
+
 }  // namespace
 
-InspectReport inspect(const std::filesystem::path& model) {
-  if (std::error_code ignored; std::filesystem::is_directory(model, ignored)) {
-    fail_input(formatted("{}: this is a folder, not a model", printable_path(model)), "name one .onnx file in it");
-  }
-  const LoadedModel loaded = with_system_errors([&] { return read_model(model); });
+InspectReport inspect(const std::filesystem::path& model) { return inspect(Model(model)); }
+
+InspectReport inspect(const Model& model) {
+  const LoadedModel& loaded = contents_of(model);
   InspectReport report;
-  report.path = model;
+  report.path = loaded.path();
   for (const auto& file : std::span(loaded.files).subspan(1)) report.data_files.push_back(file->path());
   report.bytes = loaded.total_bytes();
   report.ir_version = loaded.model.ir_version;
@@ -160,6 +176,7 @@ InspectReport inspect(const std::filesystem::path& model) {
   report.subgraphs = graphs.size() - report.functions - 1;
   count_operators(graphs, report);
   weigh_tensors(loaded.model, graphs, report);
+  try_optimizing(loaded.model, report);
   return report;
 }
 

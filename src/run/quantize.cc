@@ -1,19 +1,16 @@
 // A whole run: finds the models, builds their variants, records what was done and publishes all of it together.
 #include <algorithm>
-#include <chrono>
+#include <array>
 #include <optional>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "options/modes.h"
-#include "quantize/scheme.h"
 #include "repository/config_record.h"
 #include "repository/inputs.h"
 #include "repository/output_folders.h"
 #include "repository/repository.h"
-#include "run/resolve.h"
-#include "run/system_errors.h"
-#include "run/variants.h"
+#include "run/quantizer.h"
+#include "run/running.h"
 
 namespace onnxq {
 namespace {
@@ -24,50 +21,31 @@ bool same_place(const fs::path& a, const fs::path& b) {
   return a.filename() == b.filename() && folder_identity(a.parent_path()) == folder_identity(b.parent_path());
 }
 
-// An edit to a recipe's plan has no effect on a weight that one of its patterns matches, which is easy to overlook.
-void warn_of_overruled_edits(const Settings& settings, BuiltVariant& built) {
-  std::unordered_map<std::string_view, std::string_view> used;
-  for (const PlannedWeight& weight : built.plan) used.emplace(weight.name, weight.scheme);
-  for (const PlannedWeight& wanted : settings.replayed) {
-    const auto found = used.find(wanted.name);
-    if (found == used.end() || found->second == scheme_text(parse_scheme(wanted.scheme))) continue;
-    built.report.warnings.push_back(
-        formatted("{} is stored as {}, not as the recipe's {}; its \"overrides\" win over its \"weights\"",
-                  quote(wanted.name), found->second, wanted.scheme));
-    return;
-  }
-}
-
 class Run {
  public:
   explicit Run(const QuantizeOptions& options)
       : options_(options),
-        resolver_(options),
-        paths_(find_paths(options.input, options.output, report_.warnings)),
-        workers_(options.threads, options.memory,
-                 [this](std::uint64_t done, std::uint64_t total) {
-                   return !options_.progress || options_.progress({current_model_, done, total});
-                 }),
-        overrides_matched_(options.overrides.size()) {}
+        quantizer_(options, report_),
+        paths_(find_paths(options.input, options.output, report_.warnings)) {}
 
   QuantizeReport execute() {
-    report_.dry_run = options_.dry_run;
-    resolver_.match_models(paths_.models, report_.warnings);
+    quantizer_.match_models(paths_.models);
     check_destinations();
-    if (!options_.calibration.empty()) files_read_.push_back(calibration_.emplace(options_.calibration).file().path());
+    quantizer_.read_calibration();
+    if (!options_.calibration.empty()) files_read_.push_back(options_.calibration);
     if (!options_.dry_run) lock_folders();
     report_.config = record_path(paths_.output_root, report_.warnings);
     const QuantizeConfig earlier = read_earlier_config();
 
     for (std::size_t index = 0; index < paths_.models.size(); ++index) build(index);
-    warn_of_idle_overrides();
+    const std::string recipe = quantizer_.finish();
 
     record_config(earlier);
     if (const auto text = corrected_repository_config(paths_, report_.models, cache_type_, report_.warnings)) {
       stage(root_folder(), kRepositoryConfigName, *text);
     }
-    if (!options_.save_recipe.empty()) save_recipe();
-    workers_.checkpoint();
+    if (!options_.save_recipe.empty()) stage(recipe_folder(), options_.save_recipe.filename().string(), recipe);
+    quantizer_.workers().checkpoint();
     if (folders_) folders_->publish(files_read_);
     return std::move(report_);
   }
@@ -88,7 +66,7 @@ class Run {
         paths_.output_root / kRepositoryConfigName, paths_.input_root / kRepositoryConfigName};
     for (const InputModel& model : paths_.models) {
       others.push_back(model.path);
-      for (const Mode mode : resolver_.modes(model.name)) others.push_back(variant_path(model, mode));
+      for (const Mode mode : quantizer_.resolver().modes(model.name)) others.push_back(variant_path(model, mode));
     }
     const fs::path& recipe = options_.save_recipe;
     if (recipe.empty()) return;
@@ -109,7 +87,7 @@ class Run {
     for (const InputModel& model : paths_.models) paths.push_back((paths_.models_folder / model.name).parent_path());
     paths.push_back(paths_.output_root);
     if (!options_.save_recipe.empty()) paths.push_back(options_.save_recipe.parent_path());
-    folders_.emplace(paths, workers_);
+    folders_.emplace(paths, quantizer_.workers());
   }
 
   QuantizeConfig read_earlier_config() const {
@@ -123,48 +101,14 @@ class Run {
 
   void build(std::size_t model) {
     const InputModel& input = paths_.models[model];
-    current_model_ = (fs::path(input.name).parent_path() / input.path.filename()).string();
-    workers_.expect(0);
-    workers_.checkpoint();
+    quantizer_.workers().start_model((fs::path(input.name).parent_path() / input.path.filename()).string());
     LoadedModel loaded = read_model(input.path);
     for (const auto& file : loaded.files) files_read_.push_back(file->path());
     if (cache_type_ == ElementType::kUndefined) cache_type_ = cache_type(loaded.model);
 
-    WrittenModel& written = written_.emplace_back(WrittenModel{input.name, list_op_types(loaded.model), {}});
-    if (auto warning = resolver_.compare_op_types(input.name, written.op_types)) {
-      report_.warnings.push_back(std::move(*warning));
-    }
-    std::vector<VariantRequest> requests;
-    for (const Mode mode : resolver_.modes(input.name)) {
-      requests.push_back({resolver_.settings(input.name, mode, written.op_types), variant_path(input, mode)});
-    }
-
-    ModelReport& report = report_.models.emplace_back(ModelReport{input.path, loaded.total_bytes(), {}});
     OutputFolder* folder = folders_ ? &(*folders_)[model] : nullptr;
-    std::vector<BuiltVariant> variants = build_variants(std::move(loaded), calibration_ ? &*calibration_ : nullptr,
-                                                        requests, resolver_.max_file_size(), folder, workers_);
+    quantizer_.build(input, std::move(loaded), paths_.models_folder, folder);
     if (folder != nullptr) folder->close_staged();
-
-    for (std::size_t index = 0; index < variants.size(); ++index) {
-      BuiltVariant& built = variants[index];
-      Settings& settings = written.variants.emplace_back(std::move(requests[index].settings));
-      if (options_.overrides.empty() && !settings.overrides.empty()) warn_of_overruled_edits(settings, built);
-      settings.replayed = std::move(built.plan);
-      const std::size_t from_recipe = settings.overrides.size() - options_.overrides.size();
-      for (std::size_t rule = 0; rule < options_.overrides.size(); ++rule) {
-        if (built.overrides_matched.at(from_recipe + rule)) overrides_matched_[rule] = true;
-      }
-      report.variants.push_back(std::move(built.report));
-    }
-  }
-
-  void warn_of_idle_overrides() {
-    for (std::size_t rule = 0; rule < options_.overrides.size(); ++rule) {
-      if (overrides_matched_[rule]) continue;
-      report_.warnings.push_back(
-          formatted("the pattern {} matched no weight; a pattern must match a whole name, and * stands for any text",
-                    quote(options_.overrides[rule].pattern)));
-    }
   }
 
   void stage(std::size_t folder, std::string_view name, const std::string& text) {
@@ -172,45 +116,55 @@ class Run {
   }
 
   void record_config(const QuantizeConfig& earlier) {
-    const QuantizeConfig config = record_run(written_, resolver_.config(), earlier, [&](Mode mode) {
-      const auto list = paths_.kind == FolderKind::kPipeline ? stems_below : stems_in;
-      return list(paths_.models_folder, variant_file_name("", mode));
-    });
-    if (config.layout != resolver_.config().layout) {
+    const QuantizeConfig config =
+        record_run(quantizer_.written(), quantizer_.resolver().config(), earlier, [&](Mode mode) {
+          const auto list = paths_.kind == FolderKind::kPipeline ? stems_below : stems_in;
+          return list(paths_.models_folder, variant_file_name("", mode));
+        });
+    if (config.layout != quantizer_.resolver().config().layout) {
       report_.warnings.push_back(formatted("{} is nested by mode, because the layout of {} cannot describe this folder",
                                            printable_path(report_.config), printable_path(options_.config)));
     }
     stage(root_folder(), report_.config.filename().string(), config_text(config));
   }
 
-  void save_recipe() {
-    if (options_.dry_run) report_.warnings.emplace_back("a dry run writes nothing, so the recipe was not saved");
-    Recipe recipe = {resolver_.max_file_size(), {}};
-    for (const WrittenModel& model : written_) recipe.models.push_back({model.name, model.variants});
-    stage(recipe_folder(), options_.save_recipe.filename().string(), recipe_text(recipe));
-  }
-
   const QuantizeOptions& options_;
   QuantizeReport report_;
-  Resolver resolver_;
+  Quantizer quantizer_;
   RunPaths paths_;
-  std::string current_model_;
-  Workers workers_;
-  std::optional<Calibration> calibration_;
   std::optional<OutputFolders> folders_;  // Empty in a dry run.
-  std::vector<WrittenModel> written_;
   ElementType cache_type_ = ElementType::kUndefined;
   std::vector<fs::path> files_read_;
-  std::vector<bool> overrides_matched_;
 };
 
 }  // namespace
 
 QuantizeReport quantize(const QuantizeOptions& options) {
-  const auto start = std::chrono::steady_clock::now();
-  QuantizeReport report = with_system_errors([&] { return Run(options).execute(); });
-  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  return report;
+  return timed([&] { return Run(options).execute(); });
+}
+
+QuantizeReport quantize(const Model& model, Sink& sink, const QuantizeOptions& options) {
+  return timed([&] {
+    refuse_paths(options.input, options.output);
+    const std::string recipe = options.save_recipe.string();
+    if (!recipe.empty() && (!is_file_name(recipe) || options.save_recipe.extension().string().starts_with(".onnx"))) {
+      fail_usage(formatted("with a sink, save_recipe is the name of a file for it, not {}", quote(recipe)),
+                 "give it a name of its own, such as recipe.json");
+    }
+    QuantizeReport report;
+    Quantizer quantizer(options, report);
+    const InputModel input = {model_name(model.name()), contents_of(model).path()};
+    quantizer.match_models({&input, 1});
+    quantizer.read_calibration();
+    write_to(sink, model, options.dry_run, [&](Sink* output) {
+      quantizer.workers().start_model(model.name());
+      quantizer.build(input, contents_of(model), {}, output);
+      const std::string text = quantizer.finish();
+      if (output == nullptr || recipe.empty()) return;
+      output->create(std::array{Sink::File{recipe, text.size()}}).at(0)->write(0, std::as_bytes(std::span(text)));
+    });
+    return report;
+  });
 }
 
 }  // namespace onnxq

@@ -28,9 +28,31 @@ Json variant_json(const VariantReport& variant) {
                        {"warnings", variant.warnings}});
 }
 
+Json fusion_json(const Fusion& fusion) {
+  return Json::object({{"pattern", fusion.pattern}, {"count", fusion.count}, {"reason", fusion.reason}});
+}
+
+Json optimized_json(const OptimizedModel& model) {
+  return Json::object({{"input", model.input},
+                       {"input_bytes", model.input_bytes},
+                       {"path", model.path},
+                       {"data_files", model.data_files},
+                       {"bytes", model.bytes},
+                       {"nodes", model.nodes},
+                       {"optimized_nodes", model.optimized_nodes},
+                       {"fusions", list(model.fusions, fusion_json)},
+                       {"warnings", model.warnings}});
+}
+
+double rounded(double seconds) { return std::round(seconds * 1e6) / 1e6; }
+
 Json model_json(const ModelReport& model) {
-  return Json::object(
-      {{"input", model.input}, {"input_bytes", model.input_bytes}, {"variants", list(model.variants, variant_json)}});
+  return Json::object({{"input", model.input},
+                       {"input_bytes", model.input_bytes},
+                       {"variants", list(model.variants, variant_json)},
+                       {"nodes", model.nodes},
+                       {"optimized_nodes", model.optimized_nodes},
+                       {"fusions", list(model.fusions, fusion_json)}});
 }
 
 Json axis_json(const AxisInfo& axis) {
@@ -67,7 +89,15 @@ std::string to_json(const QuantizeReport& report) {
                                  {"config", report.config},
                                  {"warnings", report.warnings},
                                  {"dry_run", report.dry_run},
-                                 {"seconds", std::round(report.seconds * 1e6) / 1e6}}),
+                                 {"seconds", rounded(report.seconds)}}),
+                   2);
+}
+
+std::string to_json(const OptimizeReport& report) {
+  return json_text(Json::object({{"models", list(report.models, optimized_json)},
+                                 {"warnings", report.warnings},
+                                 {"dry_run", report.dry_run},
+                                 {"seconds", rounded(report.seconds)}}),
                    2);
 }
 
@@ -86,7 +116,9 @@ std::string to_json(const InspectReport& report) {
                                  {"quantized_operators", list(report.quantized_operators, operator_json)},
                                  {"bytes_by_type", list(report.bytes_by_type, group_json)},
                                  {"bytes_by_reader", list(report.bytes_by_reader, group_json)},
-                                 {"largest_tensors", list(report.largest_tensors, tensor_json)}}),
+                                 {"largest_tensors", list(report.largest_tensors, tensor_json)},
+                                 {"optimized_nodes", report.optimized_nodes},
+                                 {"fusions", list(report.fusions, fusion_json)}}),
                    2);
 }
 

@@ -70,7 +70,7 @@ void check_options(const QuantizeOptions& options) {
   for (const Override& override : options.overrides) parse_scheme(override.scheme);
   if (!options.recipe.empty() &&
       (flags != ModeOptions() || !options.config.empty() || options.compat || options.target != Target::kDefault ||
-       options.method != Method::kSearch || options.static_ranges)) {
+       options.method != Method::kSearch || options.static_ranges || !options.optimize)) {
     fail_usage(
         "a recipe holds all of its settings, so it cannot be combined with a config or with options that set them",
         "edit the recipe, or change single weights with --keep and --set");
@@ -109,6 +109,7 @@ std::vector<Mode> choose_modes(const QuantizeOptions& options, const QuantizeCon
 Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<const std::string> op_types) {
   Settings settings = {.mode = mode, .compat = options.compat, .target = options.target};
   settings.method = options.compat ? Method::kRtn : options.method;
+  settings.optimize = options.optimize && !options.compat;
   settings.is_symmetric = settings.method == Method::kRtn;
   settings.calibrated = !options.calibration.empty();
   if (options.static_ranges && settings.is_eight_bit())

@@ -9,9 +9,10 @@
 
 #include "base/error.h"
 #include "formats/json/escaped_names.h"
+#include "io/output_folder.h"
 #include "measure/instrument.h"
 #include "passes/normalise.h"
-#include "run/system_errors.h"
+#include "platform/system_errors.h"
 #include "run/variants.h"
 
 namespace onnxq {
@@ -42,7 +43,7 @@ std::vector<std::string> run(const SingleModelOptions& options) {
   } catch (const Error& error) {
     throw Error(error.kind(), error.what(), "choose another model_output");
   }
-  folder.publish();
+  folder.commit();
   return std::move(built.front().report.warnings);
 }
 
@@ -80,7 +81,7 @@ std::string write_instrumented(const std::filesystem::path& input, const std::fi
         .stage(folder, placements);
     write_tensors(placements, workers);
     for (const auto& file : loaded.files) file->check_unchanged();
-    folder.publish();
+    folder.commit();
     return json_text(describe(instrumented, hash), 0);
   } catch (const Error& error) {
     rethrow_about(input, error);

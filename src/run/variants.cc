@@ -14,6 +14,7 @@
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
 #include "passes/normalise.h"
+#include "passes/optimize.h"
 #include "quantize/balance.h"
 #include "quantize/plan.h"
 #include "quantize/rewrite.h"
@@ -23,6 +24,10 @@
 namespace onnxq {
 namespace {
 
+bool share_graph(const Settings& a, const Settings& b) {
+  return a.compat == b.compat && a.optimize == b.optimize && (!a.optimize || a.target == b.target);
+}
+
 // The variants of one model that start from the same graph.
 class Pipeline {
  public:
@@ -31,12 +36,12 @@ class Pipeline {
       : requests_(requests),
         max_file_size_(max_file_size),
         workers_(workers),
-        analysed_(normalise(std::move(model), requests.front().settings.compat, workers), statistics),
+        analysed_(prepare(std::move(model)), statistics),
         observed_(statistics.magnitudes(analysed_.model.values)),
         balancer_(analysed_),
         built_(requests.size()) {}
 
-  std::vector<BuiltVariant> run(OutputFolder* folder) && {
+  std::vector<BuiltVariant> run(Sink* sink) && {
     // Plans are made on samples of the values. The rare weight that belies its sample shows in encoding, and costs a
     // second round.
     while (true) {
@@ -46,19 +51,25 @@ class Pipeline {
       workers_.for_each(requests_.size(), [&](std::size_t index, unsigned) {
         layouts[index] = rewrite_and_lay_out(requests_[index], plans[index], encoders, built_[index]);
       });
-      if (folder == nullptr) return std::move(built_);
+      if (sink == nullptr) return std::move(built_);
 
       // From here on every offset is fixed.
       std::vector<Placement> placements;
-      for (auto& layout : layouts) std::exchange(layout, nullptr)->stage(*folder, placements);
+      for (auto& layout : layouts) std::exchange(layout, nullptr)->stage(*sink, placements);
       const std::vector<UnsuitedTensor> unsuited = write_tensors(placements, workers_);
-      folder->close_staged();
       if (unsuited.empty()) return std::move(built_);
       for (const UnsuitedTensor& found : unsuited) learn(found);
     }
   }
 
  private:
+  ModelGraph prepare(ModelGraph model) {
+    const Settings& settings = requests_.front().settings;
+    model = normalise(std::move(model), settings.compat, workers_);
+    if (settings.optimize) fusions_ = optimize(model, settings.target);
+    return model;
+  }
+
   std::vector<Plan> plan() {
     std::vector<Plan> plans(requests_.size());
     workers_.for_each(plans.size(), [&](std::size_t index, unsigned) {
@@ -100,13 +111,14 @@ class Pipeline {
 
     built = {.report = {.mode = request.settings.mode,
                         .path = request.path,
+                        .data_files = layout->data_files(request.path.parent_path()),
                         .bytes = layout->total_bytes(),
                         .kept = find_kept_weights(model, context),
                         .warnings = context.warnings},
-             .overrides_matched = plan.overrides_matched};
+             .overrides_matched = plan.overrides_matched,
+             .float_nodes = count_nodes(analysed_.model),
+             .fusions = fusions_};
     VariantReport& report = built.report;
-    for (std::size_t index = 0; index < layout->data_file_count(); ++index)
-      report.data_files.emplace_back(request.path.parent_path() / layout->data_name(index));
     std::ranges::move(target_warnings(model, request.settings, !report.data_files.empty()),
                       std::back_inserter(report.warnings));
     if (mostly_unpacks(analysed_, plan)) {
@@ -134,6 +146,7 @@ class Pipeline {
   std::span<const VariantRequest> requests_;
   std::uint64_t max_file_size_;
   Workers& workers_;
+  std::vector<Fusion> fusions_;  // Before `analysed_`, whose making fills it.
   AnalysedModel analysed_;
   std::vector<float> observed_;
   Probe probe_;
@@ -145,22 +158,22 @@ class Pipeline {
 
 std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* calibration,
                                          std::span<const VariantRequest> requests, std::uint64_t max_file_size,
-                                         OutputFolder* folder, Workers& workers) {
+                                         Sink* sink, Workers& workers) {
   simd_target();  // Refuses a bad ONNXQ_SIMD even if no kernel would run.
   const Statistics statistics =
       calibration != nullptr ? calibration->statistics(fingerprint(input, workers), input.path()) : Statistics();
   std::vector<BuiltVariant> built;
   try {
-    // Only an edited recipe mixes compat with the default, so this is nearly always one round.
+    // Only in an edited recipe do variants start from different graphs, so this is nearly always one round.
     while (!requests.empty()) {
       const auto differs = [&](const VariantRequest& request) {
-        return request.settings.compat != requests.front().settings.compat;
+        return !share_graph(request.settings, requests.front().settings);
       };
       const auto alike =
           requests.first(static_cast<std::size_t>(std::ranges::find_if(requests, differs) - requests.begin()));
       requests = requests.subspan(alike.size());
       ModelGraph model = requests.empty() ? std::exchange(input.model, {}) : input.model;
-      std::ranges::move(Pipeline(std::move(model), statistics, alike, max_file_size, workers).run(folder),
+      std::ranges::move(Pipeline(std::move(model), statistics, alike, max_file_size, workers).run(sink),
                         std::back_inserter(built));
     }
   } catch (const Error& error) {

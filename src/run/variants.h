@@ -8,7 +8,6 @@
 #include "base/workers.h"
 #include "formats/onnx/layout.h"
 #include "formats/onnx/reader.h"
-#include "io/output_folder.h"
 #include "onnxq/onnxq.h"
 #include "options/settings.h"
 #include "quantize/files/calibration.h"
@@ -25,12 +24,14 @@ struct BuiltVariant {
   VariantReport report;
   std::vector<PlannedWeight> plan;      // What a recipe saves. Empty under compat, where the settings say it all.
   std::vector<bool> overrides_matched;  // For each of the settings' overrides.
+  std::uint64_t float_nodes = 0;        // Of the graph that it was made from.
+  std::vector<Fusion> fusions;
 };
 
-// The pipeline for one model: stages all of its variants in `folder`, or only reports on them if that is null.
+// The pipeline for one model: writes all of its variants to `sink`, or only reports on them if that is null.
 // `calibration` may be null too.
 std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* calibration,
                                          std::span<const VariantRequest> requests, std::uint64_t max_file_size,
-                                         OutputFolder* folder, Workers& workers);
+                                         Sink* sink, Workers& workers);
 
 }  // namespace onnxq

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "platform/file.h"
-
 namespace onnxq {
 namespace {
 
@@ -21,15 +19,15 @@ class MemoryBytes final : public Bytes {
   std::string bytes_;
 };
 
-class FileBytes final : public Bytes {
+class SourceBytes final : public Bytes {
  public:
-  FileBytes(std::shared_ptr<const InputFile> file, std::uint64_t offset, std::uint64_t size)
-      : file_(std::move(file)), offset_(offset), size_(size) {}
+  SourceBytes(SourcePtr source, std::uint64_t offset, std::uint64_t size)
+      : source_(std::move(source)), offset_(offset), size_(size) {}
   std::uint64_t size() const override { return size_; }
-  void read(std::uint64_t offset, std::span<std::byte> out) const override { file_->read(offset_ + offset, out); }
+  void read(std::uint64_t offset, std::span<std::byte> out) const override { source_->read(offset_ + offset, out); }
 
  private:
-  std::shared_ptr<const InputFile> file_;
+  SourcePtr source_;
   std::uint64_t offset_;
   std::uint64_t size_;
 };
@@ -38,8 +36,8 @@ class FileBytes final : public Bytes {
 
 BytesPtr memory_bytes(std::string bytes) { return std::make_shared<MemoryBytes>(std::move(bytes)); }
 
-BytesPtr file_bytes(std::shared_ptr<const InputFile> file, std::uint64_t offset, std::uint64_t size) {
-  return std::make_shared<FileBytes>(std::move(file), offset, size);
+BytesPtr source_bytes(SourcePtr source, std::uint64_t offset, std::uint64_t size) {
+  return std::make_shared<SourceBytes>(std::move(source), offset, size);
 }
 
 }  // namespace onnxq

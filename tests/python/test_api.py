@@ -70,6 +70,7 @@ def test_variants_run_and_match_the_float_model(model, tmp_path):
         ({"modes": "q4", "set": {"w*": "int8"}, "keep": "w2"}, "--modes q4 --set w*=int8 --keep w2"),
         ({"modes": "q8", "keep": ["--compat", "[w1,w2]"]}, "--modes q8 --keep=--compat --keep=[w1,w2]"),
         ({"threads": 1, "memory": "16MB", "max_file_size": 3000}, "--threads 1 --memory 16MB --max-file-size 3000"),
+        ({"optimize": False}, "--no-optimize"),
         ({"dry_run": True}, "--dry-run"),
     ],
 )
@@ -93,7 +94,7 @@ def test_every_flag_has_a_keyword():
     flags = re.findall(r"^  (?:-\w,)?--([\w-]+)", harness.run("quantize", "--help").stdout, re.MULTILINE)
     spellings = {"help", "json", "no_is_symmetric", "input_folder", "output_folder"}
     keywords = set(inspect.signature(onnxq.quantize).parameters) - {"input"}
-    assert {flag.replace("-", "_") for flag in flags} - spellings == keywords
+    assert {flag.removeprefix("no-").replace("-", "_") for flag in flags} - spellings == keywords
 
 
 def test_reports_have_their_declared_types(model, tmp_path):

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "io/output_folder.h"
 
 namespace onnxq {
 namespace {
@@ -22,7 +23,7 @@ constexpr std::uint64_t kLeastExternal = 1024;
 // ONNX Runtime maps external tensors and computes on them where they lie.
 std::uint64_t alignment_for(std::uint64_t size) { return size >= (1U << 20) ? 4096 : 64; }
 
-void write_skeleton(const SerialisedModel& model, OutputFile& file, std::vector<Placement>& placements) {
+void write_skeleton(const SerialisedModel& model, Sink::Writer& file, std::vector<Placement>& placements) {
   const auto skeleton = std::as_bytes(std::span(model.skeleton));
   std::size_t written = 0;
   std::uint64_t skipped = 0;
@@ -83,11 +84,26 @@ std::uint64_t Layout::total_bytes() const {
   return std::accumulate(data_sizes_.begin(), data_sizes_.end(), graph_.size());
 }
 
-void Layout::stage(OutputFolder& folder, std::vector<Placement>& placements) const {
-  const auto files =
-      folder.stage_model(name_, graph_.size(), data_sizes_, bridge_ ? bridge_->size() : 0, sole_data_file_);
+std::vector<std::filesystem::path> Layout::data_files(const std::filesystem::path& folder) const {
+  std::vector<std::filesystem::path> paths;
+  while (paths.size() < data_sizes_.size()) paths.push_back(folder / data_name(paths.size()));
+  return paths;
+}
+
+void Layout::stage(Sink& sink, std::vector<Placement>& placements) const {
+  OutputFolder::StagedModel files;
+  // Only a folder has readers while its files are being replaced, and so needs the bridge.
+  if (auto* folder = dynamic_cast<OutputFolder*>(&sink); folder != nullptr && bridge_) {
+    files = folder->stage_model(name_, graph_.size(), data_sizes_, bridge_->size(), sole_data_file_);
+    write_skeleton(*bridge_, *files.bridge, placements);
+  } else {
+    std::vector<Sink::File> wanted = {{name_, graph_.size()}};
+    for (const std::uint64_t size : data_sizes_) wanted.push_back({data_name(wanted.size() - 1), size});
+    const std::vector<Sink::Writer*> writers = sink.create(wanted);
+    if (writers.size() != wanted.size()) fail_usage("a sink's create() must return a writer for each file");
+    files = {writers.front(), {writers.begin() + 1, writers.end()}};
+  }
   write_skeleton(graph_, *files.model, placements);
-  if (bridge_) write_skeleton(*bridge_, *files.bridge, placements);
   for (const ExternalTensor& tensor : external_) {
     placements.push_back(tensor.content);
     placements.back().file = files.data[tensor.data_file];

@@ -8,7 +8,7 @@
 #include "encode/write_tensors.h"
 #include "formats/onnx/writer.h"
 #include "graph/graph.h"
-#include "io/output_folder.h"
+#include "onnxq/sink.h"
 
 namespace onnxq {
 
@@ -27,11 +27,10 @@ class Layout {
          TensorStorage storage = TensorStorage::kAsNeeded);
 
   std::uint64_t total_bytes() const;
-  std::size_t data_file_count() const { return data_sizes_.size(); }
-  std::string data_name(std::size_t index) const;
+  std::vector<std::filesystem::path> data_files(const std::filesystem::path& folder) const;
 
   // Creates the files and writes the graph. What is still to be written is added to `placements`.
-  void stage(OutputFolder& folder, std::vector<Placement>& placements) const;
+  void stage(Sink& sink, std::vector<Placement>& placements) const;
 
  private:
   struct ExternalTensor {
@@ -39,6 +38,7 @@ class Layout {
     std::size_t data_file = 0;
   };
 
+  std::string data_name(std::size_t index) const;
   void split(const ModelGraph& model, std::uint64_t max_file_size);
 
   std::string name_;

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/choices.h"
 #include "base/error.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/scope.h"
@@ -14,6 +15,7 @@
 #include "graph/functions.h"
 #include "graph/limits.h"
 #include "graph/order.h"
+#include "io/sources.h"
 
 namespace onnxq {
 namespace {
@@ -334,12 +336,16 @@ class ModelReader {
   std::set<std::string> domains_;
 };
 
-LoadedModel read_file(const std::shared_ptr<const InputFile>& file, const FetchDataFile& fetch) {
+LoadedModel read_source(const NamedSourcePtr& file, const OpenDataFile& open_data_file) {
   LoadedModel loaded{.files = {file}};
-  const BytesPtr bytes = file_bytes(file, 0, file->size());
+  const BytesPtr bytes = source_bytes(file, 0, file->size());
   WireSource source(*bytes);
-  DataFiles data_files(file->path(), fetch);
-  TensorReader tensors(file, data_files);
+  std::set<const NamedSource*> listed;
+  TensorReader tensors(file, [&](const std::string& location) {
+    NamedSourcePtr data = open_data_file(location);
+    if (listed.insert(data.get()).second) loaded.files.push_back(data);
+    return data;
+  });
   try {
     ModelReader(loaded.model, tensors).read({source, {0, file->size()}, "model"});
   } catch (const Error&) {
@@ -348,7 +354,6 @@ LoadedModel read_file(const std::shared_ptr<const InputFile>& file, const FetchD
     throw;
   }
   check_calls(loaded.model);
-  loaded.files.insert(loaded.files.end(), data_files.opened().begin(), data_files.opened().end());
   return loaded;
 }
 
@@ -362,10 +367,32 @@ std::uint64_t LoadedModel::total_bytes() const {
 
 LoadedModel read_model(const std::filesystem::path& path, const FetchDataFile& fetch) {
   const auto file = std::make_shared<const InputFile>(path);
+  DataFiles data_files(path, fetch);
   try {
-    return read_file(file, fetch);
+    return read_source(file, [&](const std::string& location) { return data_files.open(location); });
   } catch (const Error& error) {
     rethrow_about(path, error);
+  }
+}
+
+LoadedModel read_model(SourcePtr source, const std::string& name, const std::map<std::string, SourcePtr>& data_files) {
+  const auto normal = [](const std::string& location) { return std::filesystem::path(location).lexically_normal(); };
+  std::map<std::filesystem::path, NamedSourcePtr> named;
+  std::vector<std::string> given;
+  for (const auto& [location, data] : data_files) {
+    named[normal(location)] = with_name(data, location);
+    given.push_back(quote(location));
+  }
+  const NamedSourcePtr file = with_name(std::move(source), name);
+  try {
+    return read_source(file, [&](const std::string& location) {
+      if (const auto found = named.find(normal(location)); found != named.end()) return found->second;
+      fail_input(formatted("the external data file {} is missing", quote(location)),
+                 formatted("give it among the model's data files, under that name; given were: {}",
+                           given.empty() ? "none" : joined(given)));
+    });
+  } catch (const Error& error) {
+    rethrow_about(file->path(), error);
   }
 }
 

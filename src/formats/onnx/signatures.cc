@@ -31,21 +31,21 @@ constexpr auto kFormats = std::to_array<Signature>({
     {4, std::string_view("\0\0\0\0{", 5), "a safetensors file", kExportHint},
 });
 
-std::string head_of(const InputFile& file) {
+std::string head_of(const NamedSource& file) {
   std::string head(std::min<std::uint64_t>(file.size(), 256), '\0');
   file.read(0, std::as_writable_bytes(std::span(head)));
   return head;
 }
 
 // The start of the file in lower case, without a byte order mark and white space.
-std::string text_of(const InputFile& file) {
+std::string text_of(const NamedSource& file) {
   std::string text = head_of(file);
   text.erase(0, text.find_first_not_of("\xEF\xBB\xBF \t\r\n"));
   for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return text;
 }
 
-void reject_placeholder(const InputFile& file, std::string_view subject) {
+void reject_placeholder(const NamedSource& file, std::string_view subject) {
   const std::string text = text_of(file);
   if (text.starts_with("version https://git-lfs")) {
     fail_input(formatted("{} is a Git LFS pointer, not the file that it stands for", subject),
@@ -59,7 +59,7 @@ void reject_placeholder(const InputFile& file, std::string_view subject) {
 
 }  // namespace
 
-void reject_other_formats(const InputFile& file) {
+void reject_other_formats(const NamedSource& file) {
   if (file.size() == 0) fail_input("the file is empty", "download or export it again");
   reject_placeholder(file, "this");
   const std::string head = head_of(file);
@@ -71,7 +71,7 @@ void reject_other_formats(const InputFile& file) {
   if (head.starts_with('{')) fail_input("this is a JSON file, not an ONNX model", "name the .onnx file or its folder");
 }
 
-void reject_placeholders(const InputFile& file) {
+void reject_placeholders(const NamedSource& file) {
   reject_placeholder(file, formatted("the data file {}", quote(file.path().filename().string())));
 }
 

@@ -130,7 +130,7 @@ void TensorReader::read_fields(Message& message, Tensor& tensor, Storage& storag
 }
 
 BytesPtr TensorReader::inline_bytes(WireSource& source, ByteRange range) const {
-  if (range.size() > kLargestInMemory) return file_bytes(file_, range.begin, range.size());
+  if (range.size() > kLargestInMemory) return source_bytes(file_, range.begin, range.size());
   std::string bytes;
   source.append(range, bytes);
   return memory_bytes(std::move(bytes));
@@ -139,7 +139,7 @@ BytesPtr TensorReader::inline_bytes(WireSource& source, ByteRange range) const {
 BytesPtr TensorReader::external_bytes(const Tensor& tensor, const Storage& storage, std::uint64_t expected) {
   const auto location = storage.external.find("location");
   if (location == storage.external.end()) fail_damaged(label(tensor) + " has external data, but no location for it");
-  std::shared_ptr<const InputFile> file = data_files_.open(location->second);
+  NamedSourcePtr file = open_data_file_(location->second);
 
   const std::uint64_t offset = parse_count(tensor, storage.external, "offset").value_or(0);
   std::uint64_t length = parse_count(tensor, storage.external, "length").value_or(0);
@@ -150,7 +150,7 @@ BytesPtr TensorReader::external_bytes(const Tensor& tensor, const Storage& stora
                          quote(location->second), file->size()),
                "the data file looks incomplete or truncated; download or export it again");
   }
-  return file_bytes(std::move(file), offset, length);
+  return source_bytes(std::move(file), offset, length);
 }
 
 void TensorReader::attach_typed_fields(WireSource& source, Tensor& tensor, const Storage& storage) const {

@@ -1,19 +1,23 @@
 #pragma once
 
-#include <memory>
+#include <functional>
+#include <string>
 #include <string_view>
 
+#include "base/named_source.h"
 #include "formats/onnx/wire_reader.h"
-#include "io/data_files.h"
 #include "tensor/tensor.h"
 
 namespace onnxq {
 
+// Gives the data file at a location that a model names, or throws.
+using OpenDataFile = std::function<NamedSourcePtr(const std::string& location)>;
+
 // Reads the tensors of one model file, checking that each has as many values as its dimensions say.
 class TensorReader {
  public:
-  TensorReader(std::shared_ptr<const InputFile> file, DataFiles& data_files)
-      : file_(std::move(file)), data_files_(data_files) {}
+  TensorReader(SourcePtr file, OpenDataFile open_data_file)
+      : file_(std::move(file)), open_data_file_(std::move(open_data_file)) {}
 
   TensorPtr dense(Message message);
   SparseTensor sparse(Message message);
@@ -26,8 +30,8 @@ class TensorReader {
   BytesPtr external_bytes(const Tensor& tensor, const Storage& storage, std::uint64_t expected);
   void attach_typed_fields(WireSource& source, Tensor& tensor, const Storage& storage) const;
 
-  std::shared_ptr<const InputFile> file_;
-  DataFiles& data_files_;
+  SourcePtr file_;
+  OpenDataFile open_data_file_;
 };
 
 }  // namespace onnxq

@@ -71,7 +71,8 @@ TensorPtr Safetensors::floats(const std::string& name, const Dims& dims) const {
     bytes *= size;
   }
   if (bytes != end - begin) field.fail("has data_offsets that disagree with its shape");
-  tensor->bytes = file_bytes(file_, data_start_ + static_cast<std::uint64_t>(begin), static_cast<std::uint64_t>(bytes));
+  tensor->bytes =
+      source_bytes(file_, data_start_ + static_cast<std::uint64_t>(begin), static_cast<std::uint64_t>(bytes));
   return tensor;
 }
 

@@ -29,14 +29,16 @@ std::string read_scheme(const JsonField& field) {
 }
 
 Settings read_variant(const JsonField& field, const ModeTraits& mode) {
-  const ModeOptions options = read_options(
-      field,
-      std::to_array<std::string_view>({"compat", "target", "method", "calibrated", "static", "overrides", "weights"}));
+  const ModeOptions options =
+      read_options(field, std::to_array<std::string_view>({"compat", "target", "method", "optimize", "calibrated",
+                                                           "static", "overrides", "weights"}));
   Settings settings;
   settings.mode = mode.mode;
   settings.compat = field.at("compat").boolean();
   settings.target = all_targets()[field.at("target").choice(target_names())].target;
   settings.method = static_cast<Method>(field.at("method").choice(kMethodNames));
+  if (const auto optimize = field.find("optimize")) settings.optimize = optimize->boolean();
+  if (settings.compat) settings.optimize = false;
   if (const auto calibrated = field.find("calibrated")) settings.calibrated = calibrated->boolean();
   if (settings.calibrated && settings.compat) field.fail("cannot be both compat and calibrated");
   if (const auto ranges = field.find("static")) {
@@ -71,6 +73,7 @@ Json variant_json(const Settings& settings) {
   Json object = Json::object({{"compat", settings.compat},
                               {"target", std::string_view(traits(settings.target).name)},
                               {"method", kMethodNames.at(static_cast<std::size_t>(settings.method))}});
+  object["optimize"] = settings.optimize;
   if (settings.calibrated) object["calibrated"] = true;
   if (settings.static_settings)
     object["static"] = kRangesNames.at(static_cast<std::size_t>(settings.static_settings->ranges));

@@ -1,5 +1,7 @@
 #include "encode/written.h"
 
+#include "platform/file.h"
+
 #include <gtest/gtest.h>
 #include <unistd.h>
 

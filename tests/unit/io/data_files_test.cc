@@ -29,7 +29,6 @@ TEST_F(DataFilesTest, OpensAFileOnceHoweverItIsNamed) {
   const auto file = files.open("weights/data");
   EXPECT_EQ(file->size(), 5);
   for (const char* location : {"weights/data", "./weights//data", "link"}) EXPECT_EQ(files.open(location), file);
-  EXPECT_EQ(files.opened().size(), 1);
 }
 
 TEST_F(DataFilesTest, RefusesALocationThatIsSpelledToLeave) {
@@ -47,7 +46,6 @@ TEST_F(DataFilesTest, RefusesLinksToElsewhere) {
   EXPECT_THAT(refusal("through/other"), HasSubstr("symbolic link"));
   fs::create_hard_link(outside, folder / "hard");
   EXPECT_THAT(refusal("hard"), HasSubstr("hard link"));
-  EXPECT_TRUE(files.opened().empty());
 }
 
 TEST_F(DataFilesTest, RefusesWhatIsNoFile) {

@@ -52,12 +52,12 @@ TEST_F(OutputFolderTest, LeavesOnlyTheDataFilesOfTheNewModel) {
   put(old_model);
   OutputFolder folder(temporary.path(), workers);
   stage(folder, "new", {"A", "B"});
-  folder.publish();
+  folder.commit();
   EXPECT_EQ(temporary.files(), new_model);
   EXPECT_EQ(fs::hard_link_count(temporary.path() / "m.onnx_data"), 1);  // The reader refuses more.
 
   stage(folder, "whole", {});
-  folder.publish();
+  folder.commit();
   EXPECT_EQ(temporary.files(), (Files{{"m.onnx", "whole"}}));
 }
 
@@ -65,7 +65,7 @@ TEST_F(OutputFolderTest, StartsAfreshWhenANameIsStagedAgain) {
   OutputFolder folder(temporary.path(), workers);
   stage(folder, "first try", {"1", "2", "3"});
   stage(folder, "new", {"A", "B"});
-  folder.publish();
+  folder.commit();
   EXPECT_EQ(temporary.files(), new_model);
 }
 
@@ -77,7 +77,7 @@ TEST_F(OutputFolderTest, ReplacesALinkAndNotWhatItLeadsTo) {
   fs::create_hard_link(precious, temporary.path() / "m.onnx_data");
   OutputFolder folder(temporary.path(), workers);
   stage(folder, "new", {"A", "B"});
-  folder.publish();
+  folder.commit();
   EXPECT_EQ(temporary.files(), new_model);
   EXPECT_EQ(elsewhere.files(), (Files{{"precious", "kept"}}));
 }
@@ -104,7 +104,7 @@ TEST_F(OutputFolderTest, WaitsForAnotherRunAndLeavesItsFilesAlone) {
   Workers impatient(1, 0, [](std::uint64_t, std::uint64_t) { return false; });
   EXPECT_THAT(refusal_of([&] { OutputFolder(temporary.path(), impatient); }, Error::Kind::kCancelled),
               HasSubstr("interrupted"));
-  first.publish();
+  first.commit();
   EXPECT_EQ(temporary.files(), new_model);
 }
 
