@@ -1,4 +1,4 @@
-// The only file that sees CLI11. Each flag is declared once, with its help and its effect.
+// The only file that sees CLI11. The flags are those of options/table.h.
 #include "arguments.h"
 
 #include <CLI/CLI.hpp>
@@ -8,9 +8,9 @@
 #include "base/choices.h"
 #include "base/error.h"
 #include "kernels/simd.h"
-#include "options/options.h"
-#include "options/target.h"
-#include "values.h"
+#include "options/given.h"
+#include "options/table.h"
+#include "options/words.h"
 
 namespace onnxq {
 namespace {
@@ -19,6 +19,8 @@ using Words = std::vector<std::string>;
 
 constexpr auto kVerbs =
     std::to_array<std::string_view>({"quantize", "optimize", "inspect", "verify", "convert", "calibrate", "tune"});
+
+constexpr std::string_view kInputHelp = "A model, a folder of models, or a repository with an onnx/ folder";
 
 constexpr std::string_view kOverview = R"(onnxq quantizes ONNX models for ONNX Runtime and Transformers.js.
 
@@ -35,160 +37,54 @@ Usage:
 `onnxq VERB --help` lists a verb's options.
 )";
 
-// Declares flags whose effects happen in the order of the command line, so that the last repeat wins.
+// Collects the options in the order of the command line, so that the last repeat wins.
 class Flags {
  public:
-  using Effect = std::function<void(std::string_view flag, const std::string& word)>;
-
   explicit Flags(CLI::App& app) : app_(&app) {}
 
-  void group(std::string title) { group_ = std::move(title); }
+  const std::vector<GivenOption>& given() const { return given_; }
 
-  CLI::Option* list(const std::string& names, const std::string& placeholder, const std::string& help,
-                    std::function<void(const Words&)> effect) {
-    const auto callback = [effect = std::move(effect)](const Words& words) {
-      effect(words);
+  // Declares the options that the verb's struct has.
+  template <typename Options>
+  void declare_all(Member<Options> Option::* member) {
+    for (const Option& option : all_options()) {
+      if (!(option.*member)) continue;
+      if (option.kind == Option::Kind::kSwitch) {
+        declare_switch(option, !std::get<bool>((option.*member).get(Options())));
+      } else {
+        declare_value(option);
+      }
+    }
+  }
+
+  void declare_switch(const Option& option, bool value) {
+    const auto callback = [this, name = std::string(option.name), value] { given_.push_back({name, value}); };
+    app_->add_flag_callback(std::string(option.flag), callback, option.help)
+        ->trigger_on_parse()
+        ->group(std::string(option.group));
+  }
+
+  void declare_value(const Option& option) {
+    const bool is_list = option.kind == Option::Kind::kList;
+    const auto callback = [this, name = std::string(option.name), is_list](const Words& words) {
+      given_.push_back({name, is_list ? OptionValue(words) : OptionValue(words.back())});
       return true;
     };
-    return app_->add_option(names, CLI::callback_t(callback), help)
-        ->option_text(placeholder)
-        ->expected(1, -1)
-        ->allow_extra_args()
+    app_->add_option(std::string(option.flag), CLI::callback_t(callback), option.help)
+        ->option_text(std::string(option.placeholder))
+        ->expected(option.implied.empty() ? 1 : 0, is_list ? -1 : 1)
+        ->allow_extra_args(is_list)
         ->trigger_on_parse()
-        ->group(group_);
-  }
-
-  CLI::Option* value(const std::string& names, const std::string& placeholder, const std::string& help, Effect effect) {
-    const std::string flag = names.substr(names.rfind("--"));
-    return list(names, placeholder, help,
-                [flag, effect = std::move(effect)](const Words& words) { effect(flag, words.back()); })
-        ->expected(1)
-        ->allow_extra_args(false);
-  }
-
-  void path(const std::string& names, const std::string& placeholder, const std::string& help,
-            std::filesystem::path& target) {
-    value(names, placeholder, help, [&target](std::string_view flag, const std::string& word) {
-      if (word.empty()) fail_usage(formatted("{} takes a path, but was given an empty one", flag));
-      target = word;
-    });
-  }
-
-  void boolean(const std::string& name, const std::string& help, std::optional<bool>& target) {
-    value(name, "[BOOL]", help, [&target](auto flag, const auto& word) {
-      target = parse_boolean(flag, word);
-    })->expected(0, 1);
-  }
-
-  void count(const std::string& name, const std::string& help, std::optional<int>& target) {
-    value(name, "N", help, [&target](auto flag, const auto& word) { target = parse_count(flag, word); });
-  }
-
-  void size(const std::string& name, const std::string& help, std::uint64_t& target) {
-    value(name, "SIZE", help, [&target](auto flag, const auto& word) { target = parse_size(flag, word); });
-  }
-
-  void toggle(const std::string& name, const std::string& help, std::function<void()> effect) {
-    app_->add_flag_callback(name, std::move(effect), help)->trigger_on_parse()->group(group_);
+        ->group(std::string(option.group));
   }
 
  private:
   CLI::App* app_;
-  std::string group_ = "Options";
+  std::vector<GivenOption> given_;
 };
 
-std::string target_help() {
-  std::string help = "The runtimes that must load the output:";
-  for (const TargetTraits& target : all_targets()) help += formatted("\n  {:<8} {}", target.name, target.summary);
-  return help;
-}
-
-void declare_output_flags(Flags& flags, QuantizeCommand& command) {
-  QuantizeOptions& options = command.options;
-  flags.path("-o,--output", "DIR", "The output folder (default: beside the input)", options.output);
-  flags.list(
-      "--modes", "MODE...",
-      formatted("Any of {}\n(default: the config's or recipe's, else the first seven)", joined(mode_names(), " ")),
-      [&](const Words& words) {
-        options.modes.clear();
-        for (const std::string& word : words) options.modes.push_back(parse_mode("--modes", word));
-      });
-  flags.value("--target", "NAME", target_help(), [&](auto flag, const auto& word) {
-    options.target = all_targets()[parse_choice(flag, word, target_names())].target;
-  });
-  flags.path("--config", "FILE", "A quantize_config.json to obey; flags win over it", options.config);
-  flags.toggle("--compat", "Write the tensors that the Transformers.js 3.8.1 script writes",
-               [&] { options.compat = true; });
-  flags.toggle("--no-optimize", "Leave the graph as it is: fold and fuse nothing", [&] { options.optimize = false; });
-  flags.toggle("--dry-run", "Report the sizes, but write nothing", [&] { options.dry_run = true; });
-  flags.toggle("--json", "Print the report as JSON", [&] { command.json = true; });
-}
-
-void declare_number_flags(Flags& flags, QuantizeOptions& options) {
-  flags.group("8-bit modes");
-  flags.boolean("--per_channel", "A scale for each output channel (default: true; false under --compat)",
-                options.per_channel);
-  flags.boolean("--reduce_range", "Use 7 bits of the 8 (default: false)", options.reduce_range);
-  flags.value("--weight_type", "TYPE", "QInt8 or QUInt8, for q8 (default: QInt8; by operators under --compat)",
-              [&](auto flag, const auto& word) {
-                options.weight_type = static_cast<WeightType>(parse_choice(flag, word, kWeightTypeNames));
-              });
-
-  flags.group("4-bit and 2-bit modes");
-  flags.value("--method", "NAME", "search for scales, or rtn for plain rounding (default: search)",
-              [&](auto flag, const auto& word) {
-                options.method = static_cast<Method>(parse_choice(flag, word, kMethodNames));
-              });
-  flags.count("--block_size", formatted("Weights for each scale: {} (default: 32; 64 for bnb4)", kBlockSizes),
-              options.block_size);
-  flags.boolean("--is_symmetric", "Store no zero points (default: false; true with rtn)", options.is_symmetric);
-  flags.toggle("--no_is_symmetric", "The same as --is_symmetric false", [&] { options.is_symmetric = false; });
-  flags.count("--accuracy_level", "MatMulNBits' arithmetic, 0 to 4 (default: 4 for q4 and q2; unset under --compat)",
-              options.accuracy_level);
-  flags.count("--quant_type", "For bnb4: 0 is FP4, 1 is NF4 (default: 1)", options.quant_type);
-}
-
-void declare_calibration_flags(Flags& flags, QuantizeOptions& options) {
-  flags.group("Calibration");
-  flags.path("--calibration", "FILE", "Statistics from `onnxq calibrate`, which bring every mode closer",
-             options.calibration);
-  flags
-      .value("--static", "[RANGES]", "Give convolutions fixed ranges in 8 bits: mse (default), percentile or minmax",
-             [&](auto flag, const auto& word) {
-               options.static_ranges =
-                   word.empty() ? Ranges::kMse : static_cast<Ranges>(parse_choice(flag, word, kRangesNames));
-             })
-      ->expected(0, 1);
-}
-
-void declare_plan_flags(Flags& flags, QuantizeOptions& options) {
-  flags.group("Single weights and recipes");
-  flags.value("--keep", "PATTERN", "Leave the weights or nodes that match in float; * is any text",
-              [&](auto /*flag*/, const auto& word) { options.overrides.push_back({word, "float"}); });
-  flags.value("--set", "PATTERN=SCHEME", "Give them a scheme; of --keep and --set, the last match wins",
-              [&](auto flag, const auto& word) { options.overrides.push_back(parse_override(flag, word)); });
-  flags.list("--op_block_list", "OP...", "Leave these operators in float", [&](const Words& words) {
-    for (const std::string& word : words) {
-      if (word.find(',') != std::string::npos) {
-        fail_usage(formatted("--op_block_list takes operators, not {}", quote(word)),
-                   "separate them with spaces, not commas");
-      }
-    }
-    options.op_block_list = words;
-  });
-  flags.path("--recipe", "FILE", "Replay a saved plan", options.recipe);
-  flags.path("--save-recipe", "FILE", "Save this run's plan", options.save_recipe);
-}
-
-template <typename Options>
-void declare_resource_flags(Flags& flags, Options& options) {
-  flags.group("Resources");
-  flags.value("--threads", "N", "Worker threads (default: one for each core)",
-              [&](auto flag, const auto& word) { options.threads = static_cast<unsigned>(parse_count(flag, word)); });
-  flags.size("--memory", formatted("For weights in flight (default: {}MiB)", options.memory >> 20U), options.memory);
-  flags.size("--max-file-size",
-             formatted("Split larger output into data files (default: {}MB)", options.max_file_size / 1'000'000),
-             options.max_file_size);
+void declare_json(CLI::App& app, bool& json) {
+  app.add_flag_callback("--json", [&json] { json = true; }, "Print the report as JSON");
 }
 
 // Spells a long flag as it was declared. As in the Transformers.js script, '-' and '_' are alike and an unambiguous
@@ -241,18 +137,32 @@ Command parse_quantize(std::span<const std::string> arguments) {
   CLI::App app("Writes smaller variants of ONNX models. Inputs are never modified.", "onnxq quantize");
   QuantizeCommand command;
   std::string input;
-  app.add_option("INPUT", input, "A model, a folder of models, or a repository with an onnx/ folder")->option_text(" ");
+  app.add_option("INPUT", input, std::string(kInputHelp))->option_text(" ");
   Flags flags(app);
-  declare_output_flags(flags, command);
-  declare_number_flags(flags, command.options);
-  declare_calibration_flags(flags, command.options);
-  declare_plan_flags(flags, command.options);
-  declare_resource_flags(flags, command.options);
-  flags.group("The Transformers.js script's spellings");
-  flags.path("--input_folder", "DIR", "The same as INPUT", command.options.input);
-  flags.path("--output_folder", "DIR", "The same as --output", command.options.output);
+  flags.declare_all(&Option::quantize);
+  declare_json(app, command.json);
+
+  constexpr std::string_view kScript = "The Transformers.js script's spellings";
+  std::string input_folder;
+  const CLI::Option* input_flag = app.add_option("--input_folder", input_folder, "The same as INPUT")
+                                      ->option_text("DIR")
+                                      ->take_last()
+                                      ->group(std::string(kScript));
+  flags.declare_value({.name = "output",
+                       .flag = "--output_folder",
+                       .kind = Option::Kind::kPath,
+                       .placeholder = "DIR",
+                       .group = kScript,
+                       .help = "The same as --output"});
+  flags.declare_switch({.name = "is_symmetric",
+                        .flag = "--no_is_symmetric",
+                        .group = kScript,
+                        .help = "The same as --is_symmetric false"},
+                       false);
   if (!parse(app, "quantize", arguments)) return PrintCommand{app.help()};
 
+  command.options = quantize_options(flags.given());
+  if (input_flag->count() > 0) command.options.input = parse_path("--input_folder", input_folder);
   if (!input.empty() && !command.options.input.empty()) {
     fail_usage(formatted("two inputs were given: {} and --input_folder", quote(input)));
   }
@@ -260,31 +170,20 @@ Command parse_quantize(std::span<const std::string> arguments) {
   if (command.options.input.empty()) {
     fail_usage("no input was given", "name a model, a folder or a repository first: onnxq quantize INPUT [options]");
   }
-  if (command.options.compat && command.options.method == Method::kSearch && app.count("--method") > 0) {
-    fail_usage("--method search cannot be combined with --compat, which rounds as the Transformers.js script does");
-  }
   return command;
 }
 
 Command parse_optimize(std::span<const std::string> arguments) {
   CLI::App app("Writes float models with constants folded and operators fused.", "onnxq optimize");
   OptimizeCommand command;
-  OptimizeOptions& options = command.options;
   std::string input;
-  app.add_option("INPUT", input, "A model, a folder of models, or a repository with an onnx/ folder")
-      ->option_text(" ")
-      ->required();
+  app.add_option("INPUT", input, std::string(kInputHelp))->option_text(" ")->required();
   Flags flags(app);
-  flags.path("-o,--output", "PATH",
-             "A folder or an .onnx file; INPUT itself replaces it (default: a folder optimized/)", options.output);
-  flags.value("--target", "NAME", target_help(), [&](auto flag, const auto& word) {
-    options.target = all_targets()[parse_choice(flag, word, target_names())].target;
-  });
-  flags.toggle("--dry-run", "Report the sizes, but write nothing", [&] { options.dry_run = true; });
-  flags.toggle("--json", "Print the report as JSON", [&] { command.json = true; });
-  declare_resource_flags(flags, options);
+  flags.declare_all(&Option::optimize);
+  declare_json(app, command.json);
   if (!parse(app, "optimize", arguments)) return PrintCommand{app.help()};
-  options.input = input;
+  command.options = optimize_options(flags.given());
+  command.options.input = input;
   return command;
 }
 
@@ -293,7 +192,7 @@ Command parse_inspect(std::span<const std::string> arguments) {
   InspectCommand command;
   std::string model;
   app.add_option("MODEL", model, "An .onnx file")->option_text(" ")->required();
-  Flags(app).toggle("--json", "Print the report as JSON", [&] { command.json = true; });
+  declare_json(app, command.json);
   if (!parse(app, "inspect", arguments)) return PrintCommand{app.help()};
   command.model = model;
   return command;

@@ -1,21 +1,34 @@
 #include "options/options.h"
 
+#include <algorithm>
+
+#include "base/error.h"
 #include "options/modes.h"
+#include "options/table.h"
 #include "options/target.h"
 
 namespace onnxq {
 namespace {
 
-template <typename Visit>
-void for_each_option(ModeOptions& own, const ModeOptions& other, const Visit& visit) {
-  visit(own.per_channel, other.per_channel);
-  visit(own.reduce_range, other.reduce_range);
-  visit(own.weight_type, other.weight_type);
-  visit(own.block_size, other.block_size);
-  visit(own.is_symmetric, other.is_symmetric);
-  visit(own.accuracy_level, other.accuracy_level);
-  visit(own.quant_type, other.quant_type);
-  visit(own.op_block_list, other.op_block_list);
+// Gives each option that a config holds the value `choose(option)`.
+template <typename Choose>
+ModeOptions make_options(const Choose& choose) {
+  ModeOptions result;
+  for (const Option& option : all_options()) {
+    if (option.config) option.config.set(result, choose(option));
+  }
+  return result;
+}
+
+OptionValue given_value(const Option& option, const QuantizeOptions& options) {
+  OptionValue value = option.quantize.get(options);
+  if (const auto* list = std::get_if<std::vector<std::string>>(&value); list != nullptr && list->empty()) return Open();
+  if (const auto* count = std::get_if<std::int64_t>(&value); count != nullptr && !option.range.wanted.empty()) {
+    if (*count == 0 && option.range.zero_is_open) return Open();
+    if (!option.allows(*count))
+      fail_usage(formatted("{} must be {}, not {}", option.name, option.range.wanted, *count));
+  }
+  return value;
 }
 
 }  // namespace
@@ -33,60 +46,57 @@ std::vector<std::string_view> target_names() {
 }
 
 ModeOptions ModeOptions::over(const ModeOptions& fallback) const {
-  ModeOptions result = *this;
-  for_each_option(result, fallback, [](auto& own, const auto& other) {
-    if (!own) own = other;
-  });
-  return result;
+  return make_options(
+      [&](const Option& option) { return option.config.get(is_open(option.config.get(*this)) ? fallback : *this); });
 }
 
 ModeOptions ModeOptions::unlike(const ModeOptions& other) const {
-  ModeOptions result = *this;
-  for_each_option(result, other, [](auto& own, const auto& others) {
-    if (own == others) own.reset();
+  return make_options([&](const Option& option) {
+    const OptionValue own = option.config.get(*this);
+    return own == option.config.get(other) ? Open() : own;
   });
-  return result;
 }
 
 ModeOptions ModeOptions::used_by(Mode mode) const {
-  ModeOptions result;
-  result.op_block_list = op_block_list;
-  if (Settings{.mode = mode}.is_eight_bit()) {
-    result.per_channel = per_channel;
-    result.reduce_range = reduce_range;
-    result.weight_type = weight_type;
-  } else if (mode == Mode::kBnb4) {
-    result.block_size = block_size;
-    result.quant_type = quant_type;
-  } else if (mode != Mode::kFp16) {
-    result.block_size = block_size;
-    result.is_symmetric = is_symmetric;
-    result.accuracy_level = accuracy_level;
-  }
-  return result;
+  return make_options([&](const Option& option) {
+    return option.acts_on == nullptr || option.acts_on(mode) ? option.config.get(*this) : Open();
+  });
+}
+
+ModeOptions mode_options_of(const QuantizeOptions& options) {
+  return make_options([&](const Option& option) { return given_value(option, options); });
 }
 
 ModeOptions all_options_of(const Settings& settings) {
-  return {.per_channel = settings.per_channel,
-          .reduce_range = settings.reduce_range,
-          .weight_type = settings.weight_type,
-          .block_size = settings.block_size,
-          .is_symmetric = settings.is_symmetric,
-          .accuracy_level = std::make_optional(settings.accuracy_level),
-          .quant_type = settings.quant_type,
-          .op_block_list = settings.op_block_list};
+  return make_options([&](const Option& option) {
+    const OptionValue value = option.setting.get(settings);
+    return is_open(value) ? OptionValue(nullptr) : value;
+  });
 }
 
 void apply_options(const ModeOptions& options, Settings& settings) {
-  settings.per_channel = options.per_channel.value_or(settings.per_channel);
-  settings.reduce_range = options.reduce_range.value_or(settings.reduce_range);
-  settings.weight_type = options.weight_type.value_or(settings.weight_type);
-  settings.block_size = options.block_size.value_or(settings.block_size);
-  settings.is_symmetric = options.is_symmetric.value_or(settings.is_symmetric);
-  // The script writes null for a level that was not asked for, so null leaves the default.
-  if (options.accuracy_level && *options.accuracy_level) settings.accuracy_level = *options.accuracy_level;
-  settings.quant_type = options.quant_type.value_or(settings.quant_type);
-  settings.op_block_list = options.op_block_list.value_or(settings.op_block_list);
+  for (const Option& option : all_options()) {
+    if (!option.config) continue;
+    // The script writes null for a level that was not asked for, so null leaves the default.
+    const OptionValue value = option.config.get(options);
+    if (!is_open(value) && !is_none(value)) option.setting.set(settings, value);
+  }
+}
+
+Settings settings_of(const QuantizeOptions& options) {
+  Settings settings;
+  for (const Option& option : all_options()) {
+    if (!option.setting || option.config) continue;
+    if (const OptionValue value = given_value(option, options); !is_open(value)) option.setting.set(settings, value);
+  }
+  return settings;
+}
+
+bool changes_settings(const QuantizeOptions& options) {
+  const QuantizeOptions defaults;
+  return std::ranges::any_of(all_options(), [&](const Option& option) {
+    return option.setting && given_value(option, options) != given_value(option, defaults);
+  });
 }
 
 }  // namespace onnxq

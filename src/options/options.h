@@ -1,4 +1,4 @@
-// The options that flags, configs and recipes share: their spellings, their ranges and their precedence.
+// The options that flags, configs and recipes share, and their precedence. options/table.h declares each.
 #pragma once
 
 #include <array>
@@ -13,15 +13,9 @@
 namespace onnxq {
 
 // Each in the order of its enum.
-inline constexpr std::array<std::string_view, 2> kWeightTypeNames = {"QInt8", "QUInt8"};
-inline constexpr std::array<std::string_view, 2> kMethodNames = {"search", "rtn"};
 inline constexpr std::array<std::string_view, 3> kRangesNames = {"mse", "percentile", "minmax"};
 std::vector<std::string_view> mode_names();
 std::vector<std::string_view> target_names();
-
-inline constexpr int kHighestAccuracyLevel = 4;
-inline constexpr std::string_view kBlockSizes = "16, 32, 64, 128 or 256";
-constexpr bool is_block_size(std::int64_t size) { return size >= 16 && size <= 256 && (size & (size - 1)) == 0; }
 
 // What one source, such as the flags or a section of a config, says. An empty option is one that it leaves open.
 struct ModeOptions {
@@ -44,9 +38,16 @@ struct ModeOptions {
   ModeOptions used_by(Mode mode) const;
 };
 
+// What the caller has set. Throws a usage Error for a value that is out of range.
+ModeOptions mode_options_of(const QuantizeOptions& options);
 // With none left open.
 ModeOptions all_options_of(const Settings& settings);
 // Replaces the settings that `options` does not leave open.
 void apply_options(const ModeOptions& options, Settings& settings);
+
+// The default settings, with those of `options` that a config cannot hold.
+Settings settings_of(const QuantizeOptions& options);
+// Whether `options` gives any setting another value than its default.
+bool changes_settings(const QuantizeOptions& options);
 
 }  // namespace onnxq

@@ -36,29 +36,8 @@ std::string list_absent(const Names& names, const Names& others) {
   return joined(absent) + (hidden > 0 ? formatted(" and {} more", hidden) : "");
 }
 
-ModeOptions flags_of(const QuantizeOptions& options) {
-  ModeOptions flags = {.per_channel = options.per_channel,
-                       .reduce_range = options.reduce_range,
-                       .weight_type = options.weight_type,
-                       .is_symmetric = options.is_symmetric,
-                       .quant_type = options.quant_type};
-  if (options.block_size != 0) flags.block_size = options.block_size;  // To the script, 0 meant the default.
-  if (options.accuracy_level) flags.accuracy_level.emplace(options.accuracy_level);
-  if (!options.op_block_list.empty()) flags.op_block_list = options.op_block_list;
-  return flags;
-}
-
 void check_options(const QuantizeOptions& options) {
-  const ModeOptions flags = flags_of(options);
-  if (flags.block_size && !is_block_size(*flags.block_size)) {
-    fail_usage(formatted("block_size must be {}, not {}", kBlockSizes, *flags.block_size));
-  }
-  if (const int level = options.accuracy_level.value_or(0); level < 0 || level > kHighestAccuracyLevel) {
-    fail_usage(formatted("accuracy_level must be from 0 to {}, not {}", kHighestAccuracyLevel, level));
-  }
-  if (const int type = options.quant_type.value_or(0); type != 0 && type != 1) {
-    fail_usage(formatted("quant_type must be 0 (FP4) or 1 (NF4), not {}", type));
-  }
+  mode_options_of(options);  // For its ranges.
   if (options.max_file_size == 0) fail_usage("max_file_size must be more than 0");
   if (options.compat && !options.calibration.empty()) {
     fail_usage("--calibration cannot be combined with --compat, which rounds as the Transformers.js script does");
@@ -68,9 +47,7 @@ void check_options(const QuantizeOptions& options) {
                "run `onnxq calibrate`, and name its file with --calibration");
   }
   for (const Override& override : options.overrides) parse_scheme(override.scheme);
-  if (!options.recipe.empty() &&
-      (flags != ModeOptions() || !options.config.empty() || options.compat || options.target != Target::kDefault ||
-       options.method != Method::kSearch || options.static_ranges || !options.optimize)) {
+  if (!options.recipe.empty() && (changes_settings(options) || !options.config.empty() || options.static_ranges)) {
     fail_usage(
         "a recipe holds all of its settings, so it cannot be combined with a config or with options that set them",
         "edit the recipe, or change single weights with --keep and --set");
@@ -107,9 +84,12 @@ std::vector<Mode> choose_modes(const QuantizeOptions& options, const QuantizeCon
 }
 
 Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<const std::string> op_types) {
-  Settings settings = {.mode = mode, .compat = options.compat, .target = options.target};
-  settings.method = options.compat ? Method::kRtn : options.method;
-  settings.optimize = options.optimize && !options.compat;
+  Settings settings = settings_of(options);
+  settings.mode = mode;
+  if (options.compat) {
+    settings.method = Method::kRtn;
+    settings.optimize = false;
+  }
   settings.is_symmetric = settings.method == Method::kRtn;
   settings.calibrated = !options.calibration.empty();
   if (options.static_ranges && settings.is_eight_bit())
@@ -200,7 +180,7 @@ Settings Resolver::settings(const std::string& model, Mode mode, std::span<const
     }
   } else {
     settings = default_settings(*options_, mode, op_types);
-    apply_options(flags_of(*options_).over(config_.options_for(mode, model)).used_by(mode), settings);
+    apply_options(mode_options_of(*options_).over(config_.options_for(mode, model)).used_by(mode), settings);
     if (mode != Mode::kQ8) settings.weight_type = mode == Mode::kUint8 ? WeightType::kQUInt8 : WeightType::kQInt8;
   }
   settings.overrides.insert(settings.overrides.end(), options_->overrides.begin(), options_->overrides.end());

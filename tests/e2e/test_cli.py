@@ -223,6 +223,14 @@ def test_defaults(model, flags, per_channel, is_symmetric, level):
     assert config["bnb4"] == {"block_size": 64, "quant_type": 1}
 
 
+def test_choices_may_have_any_letter_case(model, tmp_path):
+    flags = "--modes q8 q4 --target ort --method rtn --weight_type quint8 --set w1=int8,per-tensor"
+    run("quantize", model, "-o", tmp_path / "lower", *flags.split())
+    shouted = [word if word.startswith("--") else word.upper().replace("W1", "w1") for word in flags.split()]
+    run("quantize", model, "-o", tmp_path / "upper", *shouted)
+    assert contents(tmp_path / "upper") == contents(tmp_path / "lower")
+
+
 def test_a_target_narrows_the_default_modes(model):
     variants = report("quantize", model, "--target", "tjs2")["models"][0]["variants"]
     assert [variant["mode"] for variant in variants] == ["q8"]

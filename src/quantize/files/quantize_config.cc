@@ -8,6 +8,7 @@
 #include "base/choices.h"
 #include "base/error.h"
 #include "options/modes.h"
+#include "options/table.h"
 #include "platform/file.h"
 #include "quantize/files/options_json.h"
 
@@ -81,9 +82,9 @@ Json options_json(const QuantizeConfig& config) {
   Json root = Json::object();
   Json& modes = root["modes"] = Json::array();
   for (const ConfigSection& section : config.sections) modes.emplace_back(mode_name(section.mode));
-  for (const char* key :
-       {"per_channel", "reduce_range", "block_size", "is_symmetric", "accuracy_level", "quant_type", "op_block_list"}) {
-    root[key] = nullptr;
+  for (const Option& option : all_options()) {
+    // The script had a weight type only for each model.
+    if (option.config && option.name != "weight_type") root[std::string(option.name)] = nullptr;
   }
   write_options(config.shared.unlike({.op_block_list = std::vector<std::string>()}), root);
   return root;

@@ -29,15 +29,9 @@ std::string read_scheme(const JsonField& field) {
 }
 
 Settings read_variant(const JsonField& field, const ModeTraits& mode) {
-  const ModeOptions options =
-      read_options(field, std::to_array<std::string_view>({"compat", "target", "method", "optimize", "calibrated",
-                                                           "static", "overrides", "weights"}));
-  Settings settings;
-  settings.mode = mode.mode;
-  settings.compat = field.at("compat").boolean();
-  settings.target = all_targets()[field.at("target").choice(target_names())].target;
-  settings.method = static_cast<Method>(field.at("method").choice(kMethodNames));
-  if (const auto optimize = field.find("optimize")) settings.optimize = optimize->boolean();
+  Settings settings = {.mode = mode.mode};
+  if (mode.block_size != 0) settings.block_size = mode.block_size;
+  read_settings(field, std::to_array<std::string_view>({"calibrated", "static", "overrides", "weights"}), settings);
   if (settings.compat) settings.optimize = false;
   if (const auto calibrated = field.find("calibrated")) settings.calibrated = calibrated->boolean();
   if (settings.calibrated && settings.compat) field.fail("cannot be both compat and calibrated");
@@ -45,9 +39,6 @@ Settings read_variant(const JsonField& field, const ModeTraits& mode) {
     if (!settings.calibrated || !settings.is_eight_bit()) ranges->fail("is only for a calibrated 8-bit mode");
     settings.static_settings = StaticSettings{static_cast<Ranges>(ranges->choice(kRangesNames))};
   }
-  if (mode.block_size != 0) settings.block_size = mode.block_size;
-  apply_options(options, settings);
-  if (options.accuracy_level) settings.accuracy_level = *options.accuracy_level;
 
   if (!offers(settings.target, mode.mode) || (settings.compat && !mode.is_default)) {
     field.fail(formatted("is a mode that {} does not offer", settings.compat ? "compat" : "its target"));
@@ -70,15 +61,11 @@ Settings read_variant(const JsonField& field, const ModeTraits& mode) {
 }
 
 Json variant_json(const Settings& settings) {
-  Json object = Json::object({{"compat", settings.compat},
-                              {"target", std::string_view(traits(settings.target).name)},
-                              {"method", kMethodNames.at(static_cast<std::size_t>(settings.method))}});
-  object["optimize"] = settings.optimize;
+  Json object = Json::object();
+  write_settings(settings, object);
   if (settings.calibrated) object["calibrated"] = true;
   if (settings.static_settings)
     object["static"] = kRangesNames.at(static_cast<std::size_t>(settings.static_settings->ranges));
-  // All of them, whatever the mode, so that a replay depends on no default.
-  write_options(all_options_of(settings), object);
   // The plan does not replace them: they also reach small tensors, and under compat there is no plan.
   Json& overrides = object["overrides"] = Json::array();
   for (const Override& rule : settings.overrides) {

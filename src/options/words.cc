@@ -1,4 +1,4 @@
-#include "values.h"
+#include "options/words.h"
 
 #include <algorithm>
 #include <array>
@@ -31,7 +31,7 @@ std::optional<std::int64_t> read_digits(std::string_view digits) {
 }  // namespace
 
 bool parse_boolean(std::string_view flag, std::string_view word) {
-  if (find_choice(word, std::array<std::string_view, 6>{"", "true", "t", "yes", "y", "1"})) return true;
+  if (find_choice(word, std::array<std::string_view, 5>{"true", "t", "yes", "y", "1"})) return true;
   if (find_choice(word, std::array<std::string_view, 5>{"false", "f", "no", "n", "0"})) return false;
   refuse(flag, "true or false", word);
 }
@@ -64,6 +64,11 @@ std::uint64_t parse_size(std::string_view flag, std::string_view word) {
   refuse(flag, "a size such as 256MB, 1.5GB or 64MiB", word);
 }
 
+std::string parse_path(std::string_view flag, std::string_view word) {
+  if (word.empty()) fail_usage(formatted("{} takes a path, but was given an empty one", flag));
+  return std::string(word);
+}
+
 std::size_t parse_choice(std::string_view flag, std::string_view word, std::span<const std::string_view> choices) {
   if (const std::optional<std::size_t> index = find_choice(word, choices)) return *index;
   refuse(flag, formatted("one of {}", joined(choices)), word, did_you_mean(word, choices));
@@ -75,7 +80,6 @@ Mode parse_mode(std::string_view flag, std::string_view word) {
   std::string hint = did_you_mean(word, names);
   if (word == "quantized") hint = "the mode of NAME_quantized.onnx is q8";
   if (word == "int4") hint = "did you mean \"q4\"?";
-  if (word.find(',') != std::string_view::npos) hint = "separate modes with spaces, not commas";
   refuse(flag, formatted("the modes {}", joined(names)), word, hint);
 }
 
