@@ -2,16 +2,35 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
+from typing import Literal, TypeAlias
 
 def main(argv: Sequence[str], /) -> int:
     """Runs the native command line on the arguments after the program's name, and returns its exit status."""
 
-def quantize(flags: Sequence[str], /) -> str:
-    """Returns what ``onnxq quantize FLAGS --json`` prints, or raises ``onnxq.Error``."""
+OPTION_KINDS: dict[str, Literal["switch", "path", "list", "value"]]
+"""What each option of src/options/table.cc takes."""
 
-def inspect(model: str | PathLike[str], /) -> str:
-    """Returns what ``onnxq inspect MODEL --json`` prints, or raises ``onnxq.Error``."""
+_Options: TypeAlias = dict[str, bool | int | str | list[str]]
 
+class Model:
+    """The class of this name in include/onnxq/onnxq.h. A source is a path, or an object with the buffer protocol."""
+
+    @staticmethod
+    def open(file: str | PathLike[str], /) -> Model: ...
+    @staticmethod
+    def read(source: object, name: str, data_files: dict[str, object], /) -> Model: ...
+
+def quantize(input: str | PathLike[str], options: _Options, /) -> str:
+    """Returns what ``onnxq quantize --json`` prints, or raises ``onnxq.Error``."""
+
+def quantize_model(model: Model, folder: str | PathLike[str] | None, options: _Options) -> tuple[str, dict[str, bytes]]:
+    """The same, with the files unless they went to ``folder``."""
+
+def optimize(input: str | PathLike[str], options: _Options, /) -> str: ...
+def optimize_model(
+    model: Model, folder: str | PathLike[str] | None, options: _Options
+) -> tuple[str, dict[str, bytes]]: ...
+def inspect(model: Model, /) -> str: ...
 def quantize_dynamic(
     input: str | PathLike[str],
     output: str | PathLike[str],

@@ -1,22 +1,24 @@
-"""``quantize`` and ``inspect``: keywords become the native command's flags, and its JSON becomes dicts."""
+"""``quantize``, ``optimize`` and ``inspect``. Their keywords are the options of src/options/table.cc."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Mapping
-from typing import Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
 
 from . import _core
+from ._model import Model, Sink
+from ._model import StrPath as StrPath
 from .errors import Error
-from .reports import InspectReport, QuantizeReport
+from .reports import InspectReport, OptimizeReport, QuantizeReport
 
-StrPath = str | os.PathLike[str]
+_Options = dict[str, bool | int | str | list[str]]
 
 
 def quantize(
-    input: StrPath,
-    output: StrPath | None = None,
+    input: StrPath | Model,
+    output: StrPath | Sink | None = None,
     *,
     modes: str | Iterable[str] | None = None,
     config: StrPath | None = None,
@@ -49,69 +51,80 @@ def quantize(
     ``onnxq quantize --help``, and None leaves it to the config or the default. ``set`` maps patterns to schemes: the
     last match wins, and ``keep`` wins over all of them.
 
+    A ``Sink`` as the output takes the variants of one model, which may be a ``Model``, and no config.
+
     Raises ``onnxq.Error`` for bad input. After an error or Ctrl-C, no partial output is left.
     """
-    flags = [_flag("input_folder", os.fspath(input), keyword="input")]
-    paths = {
-        "output": output,
-        "config": config,
-        "calibration": calibration,
-        "recipe": recipe,
-        "save_recipe": save_recipe,
-    }
-    flags += [_flag(name, os.fspath(path)) for name, path in paths.items() if path is not None]
-    values = {
-        "target": target,
-        "per_channel": per_channel,
-        "reduce_range": reduce_range,
-        "weight_type": weight_type,
-        "method": method,
-        "block_size": block_size,
-        "is_symmetric": is_symmetric,
-        "accuracy_level": accuracy_level,
-        "quant_type": quant_type,
-        "static": static,
-        "threads": threads,
-        "memory": memory,
-        "max_file_size": max_file_size,
-    }
-    flags += [_flag(name, value) for name, value in values.items() if value is not None]
-    flags += [_flag("set", f"{pattern}={scheme}") for pattern, scheme in (set or {}).items()]
-    flags += [_flag("keep", pattern) for pattern in as_strings("keep", keep)]
-    if modes is not None:
-        flags += _list_flag("modes", as_strings("modes", modes))
-    if operators := as_strings("op_block_list", op_block_list):
-        flags += _list_flag("op_block_list", operators)
-    flags += [
-        f"--{name}"
-        for name, chosen in {"compat": compat, "dry_run": dry_run, "no-optimize": not optimize}.items()
-        if chosen
-    ]
-    report: QuantizeReport = json.loads(_core.quantize(flags))
+    report: QuantizeReport = _run(_core.quantize, _core.quantize_model, **locals())
     return report
 
 
-def inspect(model: StrPath) -> InspectReport:
+def optimize(
+    input: StrPath | Model,
+    output: StrPath | Sink | None = None,
+    *,
+    target: str | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    max_file_size: int | str | None = None,
+    dry_run: bool = False,
+) -> OptimizeReport:
+    """Writes float models with their graphs optimised, and returns what ``onnxq optimize --json`` prints.
+
+    ``output`` is a folder, an ``.onnx`` file or a ``Sink``; without it, the models go to a folder ``optimized``. The
+    input is replaced only if ``output`` names it. The keywords are those of ``quantize``.
+    """
+    report: OptimizeReport = _run(_core.optimize, _core.optimize_model, **locals())
+    return report
+
+
+def inspect(model: StrPath | Model) -> InspectReport:
     """Describes a model from its graph, and returns what ``onnxq inspect --json`` prints."""
-    report: InspectReport = json.loads(_core.inspect(model))
+    report: InspectReport = json.loads(_core.inspect(_opened(model)))
     return report
 
 
-def _flag(name: str, value: object, keyword: str = "") -> str:
-    """Joins name and value, so that no value can pass for a flag."""
-    text = os.fsdecode(value) if isinstance(value, bytes) else str(value)
+def _opened(model: StrPath | Model) -> _core.Model:
+    return model._native if isinstance(model, Model) else _core.Model.open(model)
+
+
+def _run(
+    on_paths: Callable[[StrPath, _Options], str],
+    on_model: Callable[[_core.Model, StrPath | None, _Options], tuple[str, dict[str, bytes]]],
+    input: StrPath | Model,
+    output: StrPath | Sink | None,
+    **keywords: Any,
+) -> Any:
+    if isinstance(output, Sink):
+        report, files = on_model(_opened(input), output.folder, _options(keywords))
+        output._take(files)
+        return json.loads(report)
+    if isinstance(input, Model):
+        raise TypeError(f"the output of a Model is a Sink, not {output!r}; Sink(folder) writes to a folder")
+    return json.loads(on_paths(input, _options({"output": output, **keywords})))
+
+
+def _options(keywords: Mapping[str, Any]) -> _Options:
+    return {name: _value(name, value) for name, value in keywords.items() if value is not None}
+
+
+def _value(name: str, value: Any) -> bool | int | str | list[str]:
+    kind = _core.OPTION_KINDS[name]
+    if kind == "switch":
+        return bool(value)
+    if kind == "list":
+        pairs = isinstance(value, Mapping) and name == "set"
+        words = [f"{pattern}={scheme}" for pattern, scheme in value.items()] if pairs else as_strings(name, value)
+        return [_filled(name, word) for word in words]
+    if kind == "path" or isinstance(value, bytes):
+        return _filled(name, os.fsdecode(value))
+    return value if isinstance(value, int) else _filled(name, str(value))
+
+
+def _filled(name: str, text: str) -> str:
     if not text:
-        raise Error(f"{keyword or name} was given an empty string")
-    return f"--{name}={text}"
-
-
-def _list_flag(name: str, words: list[str]) -> list[str]:
-    if not words:
-        raise Error(f"{name} is empty", "name at least one, or pass None for the default")
-    for word in words:
-        if not word[:1].isalnum():
-            raise Error(f"{name} takes names, not {word!r}")
-    return [f"--{name}", *words]
+        raise Error(f"{name} was given an empty string")
+    return text
 
 
 def as_strings(name: str, value: str | Iterable[str]) -> list[str]:

@@ -45,6 +45,25 @@ class QuantizeReport(TypedDict):
     seconds: float
 
 
+class OptimizedModel(TypedDict):
+    input: str
+    input_bytes: int
+    path: str
+    data_files: list[str]
+    bytes: int
+    nodes: int
+    optimized_nodes: int
+    fusions: list[Fusion]
+    warnings: list[str]
+
+
+class OptimizeReport(TypedDict):
+    models: list[OptimizedModel]
+    warnings: list[str]
+    dry_run: bool
+    seconds: float
+
+
 class OpsetInfo(TypedDict):
     domain: str
     version: int

@@ -84,5 +84,6 @@ auto without_gil(const Work& work) {
 
 // Each adds the functions of the file of its name to the module.
 void bind_repository(nb::module_& module);
+void bind_verbs(nb::module_& module);
 
 }  // namespace onnxq

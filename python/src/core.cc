@@ -7,10 +7,8 @@
 #include <set>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
-#include "arguments.h"
 #include "base/choices.h"
 #include "binding.h"
 #include "command_line.h"
@@ -24,22 +22,6 @@ namespace {
 int run_main(nb::handle argv) {
   const std::vector<std::string> arguments = system_texts(argv);
   return without_gil([&](Signals& signals) { return run_command_line(arguments, [&] { return signals.raised(); }); });
-}
-
-// Going through the command line's parser leaves each option declared, and checked, in one place.
-nb::object run_quantize(nb::handle flags) {
-  std::vector<std::string> arguments = system_texts(flags);
-  arguments.insert(arguments.begin(), "quantize");
-  return python_text(without_gil([&](Signals& signals) {
-    QuantizeOptions options = std::get<QuantizeCommand>(parse_arguments(arguments)).options;
-    options.progress = [&](const Progress&) { return !signals.raised(); };
-    return to_json(quantize(options));
-  }));
-}
-
-nb::object run_inspect(nb::handle model) {
-  const std::string path = system_text(model);
-  return python_text(without_gil([&](Signals&) { return to_json(inspect(path)); }));
 }
 
 nb::list run_single_model(SingleModelOptions options) {
@@ -99,8 +81,7 @@ nb::object run_instrument(nb::handle input, nb::handle output, bool only_static)
 
 NB_MODULE(_core, module) {
   module.def("main", onnxq::run_main);
-  module.def("quantize", onnxq::run_quantize);
-  module.def("inspect", onnxq::run_inspect);
+  onnxq::bind_verbs(module);
   using namespace nanobind::literals;
   module.def("quantize_dynamic", onnxq::run_quantize_dynamic, "input"_a, "output"_a, nanobind::kw_only(),
              "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a,

@@ -90,15 +90,17 @@ def test_configs_and_recipes_are_obeyed(model, tmp_path):
     assert harness.contents(tmp_path / "first") == harness.contents(tmp_path / "recipe")
 
 
-def test_every_flag_has_a_keyword():
-    flags = re.findall(r"^  (?:-\w,)?--([\w-]+)", harness.run("quantize", "--help").stdout, re.MULTILINE)
+@pytest.mark.parametrize("verb", ["quantize", "optimize"])
+def test_every_flag_has_a_keyword(verb):
+    flags = re.findall(r"^  (?:-\w,)?--([\w-]+)", harness.run(verb, "--help").stdout, re.MULTILINE)
     spellings = {"help", "json", "no_is_symmetric", "input_folder", "output_folder"}
-    keywords = set(inspect.signature(onnxq.quantize).parameters) - {"input"}
+    keywords = set(inspect.signature(getattr(onnxq, verb)).parameters) - {"input"}
     assert {flag.removeprefix("no-").replace("-", "_") for flag in flags} - spellings == keywords
 
 
 def test_reports_have_their_declared_types(model, tmp_path):
     assert_has_type(onnxq.quantize(model, tmp_path / "out", keep="w1"), reports.QuantizeReport)
+    assert_has_type(onnxq.optimize(model, tmp_path / "out"), reports.OptimizeReport)
     report = onnxq.inspect(model)
     assert_has_type(report, reports.InspectReport)
     assert report == json.loads(harness.run("inspect", model, "--json").stdout)
@@ -117,7 +119,7 @@ def test_any_path_is_a_path(tmp_path, monkeypatch, name):
     [
         ({"modes": ["q5"]}, "q5"),
         ({"modes": []}, "modes is empty"),
-        ({"modes": ["q8", "--compat"]}, "modes takes names"),
+        ({"modes": ["q8", "--compat"]}, 'not "--compat"'),
         ({"block_size": 33}, "33"),
         ({"threads": -1}, "whole number"),
         ({"per_channel": "maybe"}, "true or false"),
@@ -132,7 +134,7 @@ def test_wrong_options_raise_and_write_nothing(model, tmp_path, capfd, keywords,
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("function", [onnxq.quantize, onnxq.inspect])
+@pytest.mark.parametrize("function", [onnxq.quantize, onnxq.optimize, onnxq.inspect, onnxq.Model])
 def test_a_bad_model_raises_with_a_hint(tmp_path, function):
     path = tmp_path / "page.onnx"
     path.write_text("<!DOCTYPE html><html>Not found</html>")
@@ -184,6 +186,9 @@ def test_the_manual_lists_the_whole_public_surface():
     ]
     for function in (
         onnxq.quantize,
+        onnxq.optimize,
+        onnxq.Model,
+        onnxq.Sink,
         onnxq.verify,
         onnxq.calibrate,
         onnxq.tune,
