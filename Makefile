@@ -200,6 +200,7 @@ test-install: all $(NEWEST)/.ready
 	cmake --build build/installed
 	$(NEWEST)/bin/python tests/install/make_model.py build/installed/model.onnx
 	build/installed/consumer build/installed/model.onnx
+	build/installed/released_program build/installed/model.onnx
 
 # Benchmarks and acceptance
 
