@@ -15,7 +15,7 @@ from pathlib import Path
 import onnxq
 import onnxruntime_algorithms
 from llama_cpp import LlamaCpp
-from onnxq._verify.runtime import VERSION
+from onnxq._measure.runtime import VERSION
 from subject import Point, Subject
 from timing import BINARY, MB, Goal, describe_machine, print_goals, print_table, run_once
 

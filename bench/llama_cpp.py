@@ -15,7 +15,7 @@ import gguf
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from onnxq._verify.runtime import Array
+from onnxq._measure.runtime import Array
 from subject import Point, Subject
 
 _PARTS = {

@@ -19,8 +19,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
-from onnxq._verify import graph
-from onnxq._verify.runtime import Array
+from onnxq._measure.runtime import Array
 from onnxruntime.quantization import matmul_nbits_quantizer as nbits
 from onnxruntime.quantization.neural_compressor import weight_only
 from subject import Subject
@@ -36,13 +35,20 @@ ALGORITHMS: dict[str, Callable[[Callable[[], Array]], Any]] = {
 }
 
 
+def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from _nodes(attribute.g)
+
+
 def common_weights(copy: Path) -> set[str]:
     """The matrices that are only multiplied by, from the right. That leaves out embeddings and tied heads."""
-    model = graph.load(copy)
+    model = onnx.load(copy, load_external_data=False)
     matrices = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
     suited: set[str] = set()
     others: set[str] = set()
-    for node in (node for body in graph.nested_graphs(model.graph) for node in body.node):
+    for node in _nodes(model.graph):
         is_product = node.op_type in ("MatMul", "Gemm") and not any(
             one.i for one in node.attribute if one.name == "transB"
         )

@@ -19,10 +19,11 @@ from collections import Counter
 from pathlib import Path
 
 from models import model_files
-from onnxq._verify import build_report, graph
-from onnxq._verify.inputs import InputBuilder, load_data
+from onnxq._measure.inputs import InputBuilder, load_data
+from onnxq._measure.layers import weight_readers
+from onnxq._measure.runtime import VERSION, Session
+from onnxq._verify import build_report
 from onnxq._verify.report import Variant
-from onnxq._verify.runtime import VERSION, Session
 from onnxq.errors import Error
 from quality_report import Measurement, Result, goals, markdown
 
@@ -103,7 +104,7 @@ def quantize(binary: Path, files: list[Path], output: Path, flags: list[str]) ->
 def convolutions_dominate(files: list[Path]) -> bool:
     weights: Counter[bool] = Counter()
     for file in files:
-        for layer in {layer.weight: layer for layer in graph.weight_readers(graph.load(file))}.values():
+        for layer in {layer.weight: layer for layer in weight_readers(file)}.values():
             weights[layer.op.startswith("Conv")] += math.prod(layer.weight_shape)
     return weights[True] > weights[False]
 

@@ -15,9 +15,9 @@ from typing import Any, Literal
 import numpy as np
 import onnxq
 from models import model_files
-from onnxq._verify import metrics
-from onnxq._verify.inputs import InputBuilder, Sample, load_data
-from onnxq._verify.runtime import VERSION, Array, Session
+from onnxq._measure import metrics
+from onnxq._measure.inputs import InputBuilder, Sample, load_data
+from onnxq._measure.runtime import VERSION, Array, Session
 from onnxruntime import quantization
 from PIL import Image
 from skimage import data as photographs

@@ -16,9 +16,9 @@ import onnx
 import onnxq
 from models import fetch, model_files
 from onnx import numpy_helper
+from onnxq._measure.inputs import InputBuilder, load_data
+from onnxq._measure.runtime import Array, Session
 from onnxq._tune.judge import Judge
-from onnxq._verify.inputs import InputBuilder, load_data
-from onnxq._verify.runtime import Array, Session
 from safetensors import safe_open
 from timing import Timing, run_once
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypedDict, type_check_only
 
 def main(argv: Sequence[str], /) -> int:
     """Runs the native command line on the arguments after the program's name, and returns its exit status."""
@@ -65,8 +65,42 @@ def quantize_static(
 ) -> list[str]:
     """Writes one model with fixed ranges for its convolutions and products, and returns the warnings."""
 
-def instrument(input: str | PathLike[str], output: str | PathLike[str], *, only_static: bool) -> str:
-    """Writes the model that ``calibrate`` runs, and returns JSON that says what its new outputs show."""
+def parse_size(name: str, size: str, /) -> int:
+    """Reads a size such as "80MB" as the command line does. An error begins with ``name``."""
+
+# measure.cc
+
+@type_check_only
+class ObservedInputs(TypedDict):
+    weights: list[str]
+    depth: int
+    outputs: list[str]
+
+@type_check_only
+class Observed(TypedDict):
+    """See src/measure/instrument.h. The names of weights and values are escaped as in a calibration file."""
+
+    fingerprint: str
+    inputs: list[ObservedInputs]
+    extremes: dict[str, list[str]]
+    copies: dict[str, str]
+
+def fingerprint(model: PathLike[str], /) -> str:
+    """What ties a calibration to the bytes of a model's files."""
+
+def write_instrumented(input: PathLike[str], output: PathLike[str], *, only_static: bool) -> Observed:
+    """Writes the model that ``calibrate`` runs, and says what its new outputs show."""
+
+def find_layers(model: PathLike[str], /) -> list[tuple[tuple[str, ...], str, str, str, str, tuple[int, ...]]]:
+    """For each node that reads a weight: its If branches, result, name and operator; the weight, and its shape."""
+
+def index_limits(model: PathLike[str], /) -> dict[str, int]:
+    """For each input that indexes stored tables, the number of rows of the shortest."""
+
+def write_tapped(
+    input: PathLike[str], output: PathLike[str], values: Sequence[tuple[Sequence[str], str]], *, replace: bool
+) -> list[tuple[str, str] | None]:
+    """Returns the new input and output for each value, given by branches and name, that the model has."""
 
 # repository.cc
 
@@ -83,6 +117,19 @@ def choose_models(files: Sequence[str], fetch: Callable[[str], PathLike[str]], /
 
 def belongs_to_folder(file: PathLike[str], folder: PathLike[str], /) -> bool:
     """Whether the file's links stay in the folder, or in its part of the Hugging Face cache."""
+
+def write_float_model(
+    files: Sequence[str],
+    fetch: Callable[[str], PathLike[str]],
+    output: PathLike[str],
+    *,
+    tie_heads: bool,
+    max_file_size: int,
+) -> None:
+    """Copies one model, or merges a decoder and its twin with a cache. Data files get the names that clients fetch."""
+
+def models_in_config(config: str | PathLike[str], /) -> list[str]:
+    """The models that a quantize_config.json lists."""
 
 def config_for_float_models(root: PathLike[str], *, variants_follow: bool) -> tuple[str | None, list[str]]:
     """The text that config.json needs to be true of the models in onnx/, unless it is, and warnings."""

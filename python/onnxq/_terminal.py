@@ -1,14 +1,12 @@
-"""What the commands written in Python share: progress, errors and exit statuses."""
+"""What the commands written in Python share: progress, sizes as text, errors and exit statuses."""
 
 from __future__ import annotations
 
 import argparse
 import os
-import re
 import sys
 from collections.abc import Callable
 
-from ._verify.table import printable
 from .errors import Error
 
 Progress = Callable[[str, float | None], None]  # what is under way, and the share of it that is done if that is known
@@ -55,15 +53,14 @@ def warn(texts: list[str]) -> None:
         print(f"warning: {printable(text)}", file=sys.stderr)
 
 
-def parse_size(name: str, size: int | str) -> int:
-    """Reads a size as the native command line does."""
-    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", str(size).lower())
-    number = 0.0
-    if match:
-        number = float(match[1]) * (1024 if match[3] else 1000) ** (" kmgt".index(match[2] or " "))
-    if number < 1:
-        raise Error(f"{name} takes a size such as 80MB or 2GiB, not {size!r}")
-    return round(number)
+def printable(text: str) -> str:
+    """Shows control characters, direction overrides and undecodable bytes as escapes."""
+    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)
+
+
+def size_text(size: float) -> str:
+    unit, name = next(pair for pair in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (0, "B")) if size >= pair[0])
+    return f"{size / unit:.1f} {name}" if unit else f"{size:.0f} B"
 
 
 def _complain(error: Error) -> None:

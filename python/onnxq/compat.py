@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import _core
+from ._measure import require_runtime
 from ._native import StrPath, as_strings, inspect
-from ._verify import require_runtime
 from .errors import Error
 
 if TYPE_CHECKING:
@@ -204,7 +204,7 @@ def quantize_static(
         raise Error("onnxruntime has no kernels for QInt8 activations with QUInt8 weights", "use QInt8 weights")
     op_types, names, excluded_names = _node_choice(op_types_to_quantize, nodes_to_quantize, nodes_to_exclude)
     require_runtime()
-    from ._calibrate.observer import calibrate_on_feeds
+    from ._measure.calibration.observer import calibrate_on_feeds
 
     with _as_file(model_input) as path, tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
         calibration = Path(folder) / "calibration.safetensors"

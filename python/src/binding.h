@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "onnxq/error.h"
+#include "base/workers.h"
+#include "onnxq/onnxq.h"
 #include "platform/system_errors.h"
 
 namespace onnxq {
@@ -82,7 +83,17 @@ auto without_gil(const Work& work) {
   }
 }
 
+// As without_gil(), for `work(workers)`, which a signal cancels.
+template <typename Work>
+auto with_workers(const Work& work) {
+  return without_gil([&](Signals& signals) {
+    Workers workers(0, QuantizeOptions().memory, [&](std::uint64_t, std::uint64_t) { return !signals.raised(); });
+    return work(workers);
+  });
+}
+
 // Each adds the functions of the file of its name to the module.
+void bind_measure(nb::module_& module);
 void bind_repository(nb::module_& module);
 void bind_verbs(nb::module_& module);
 

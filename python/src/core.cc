@@ -15,6 +15,7 @@
 #include "onnxq/onnxq.h"
 #include "options/options.h"
 #include "run/single_model.h"
+#include "values.h"
 
 namespace onnxq {
 namespace {
@@ -67,13 +68,10 @@ nb::list run_quantize_static(nb::handle input, nb::handle output, nb::handle cal
       {system_text(input), system_text(output), system_text(calibration), std::move(settings), external_data, {}});
 }
 
-nb::object run_instrument(nb::handle input, nb::handle output, bool only_static) {
-  const std::string from = system_text(input);
-  const std::string to = system_text(output);
-  return python_text(without_gil([&](Signals& signals) {
-    return write_instrumented_model(from, to, only_static,
-                                    [&](std::uint64_t, std::uint64_t) { return !signals.raised(); });
-  }));
+std::uint64_t run_parse_size(nb::handle name, nb::handle size) {
+  const std::string flag = system_text(name);
+  const std::string word = system_text(size);
+  return without_gil([&](Signals&) { return parse_size(flag, word); });
 }
 
 }  // namespace
@@ -89,7 +87,8 @@ NB_MODULE(_core, module) {
   module.def("quantize_static", onnxq::run_quantize_static, "input"_a, "output"_a, "calibration"_a, nanobind::kw_only(),
              "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a, "ranges"_a,
              "percentile"_a, "signed_activations"_a, "symmetric_activations"_a, "external_data"_a);
-  module.def("instrument", onnxq::run_instrument, "input"_a, "output"_a, nanobind::kw_only(), "only_static"_a);
+  module.def("parse_size", onnxq::run_parse_size);
+  onnxq::bind_measure(module);
   onnxq::bind_repository(module);
   module.def("version", onnxq::version);
 }

@@ -1,4 +1,4 @@
-// What a model folder holds.
+// What a model folder holds, and the graph work of `convert`.
 #include "repository/repository.h"
 
 #include <nanobind/stl/optional.h>
@@ -8,7 +8,9 @@
 #include "binding.h"
 #include "formats/onnx/reader.h"
 #include "io/data_files.h"
+#include "quantize/files/quantize_config.h"
 #include "repository/file_kinds.h"
+#include "repository/float_model.h"
 #include "repository/inputs.h"
 
 namespace onnxq {
@@ -58,6 +60,28 @@ nb::tuple run_config_for_float_models(nb::handle root, bool variants_follow) {
   return nb::make_tuple(text, python_texts(warnings));
 }
 
+void run_write_float_model(nb::handle files, nb::handle fetch, nb::handle output, bool tie_heads,
+                           std::uint64_t max_file_size) {
+  const std::vector<std::string> names = system_texts(files);
+  const std::string path = system_text(output);
+  with_workers([&](Workers& workers) {
+    std::vector<LoadedModel> parts;
+    parts.reserve(names.size());
+    for (const std::string& name : names) parts.push_back(read_fetched(name, fetch));
+    write_float_model(std::move(parts), path, tie_heads, max_file_size, workers);
+    return true;
+  });
+}
+
+nb::list run_models_in_config(nb::handle config) {
+  const std::string path = system_text(config);
+  std::vector<std::string> names;
+  for (const ConfigSection& section : without_gil([&](Signals&) { return read_config(path).sections; })) {
+    for (const ConfigModel& model : section.models) names.push_back(model.name);
+  }
+  return python_texts(names);
+}
+
 std::optional<std::string_view> run_dtype_of(nb::handle stem) {
   const std::optional<Dtype> dtype = dtype_of(system_text(stem));
   return dtype ? std::optional(dtype->name) : std::nullopt;
@@ -74,6 +98,9 @@ void bind_repository(nb::module_& module) {
   module.def("find_models", run_find_models);
   module.def("choose_models", run_choose_models);
   module.def("belongs_to_folder", run_belongs_to_folder);
+  module.def("write_float_model", run_write_float_model, "files"_a, "fetch"_a, "output"_a, nb::kw_only(), "tie_heads"_a,
+             "max_file_size"_a);
+  module.def("models_in_config", run_models_in_config);
   module.def("config_for_float_models", run_config_for_float_models, "root"_a, nb::kw_only(), "variants_follow"_a);
 }
 

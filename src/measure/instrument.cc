@@ -9,15 +9,12 @@
 #include "analyse/integer_region.h"
 #include "graph/builder.h"
 #include "graph/types.h"
+#include "measure/outlets.h"
 
 namespace onnxq {
 namespace {
 
 constexpr const char* kStem = "onnxq.observed";
-// Before it, both branches of an If must give the same shapes, so neither can have outputs of its own.
-constexpr std::int64_t kOpsetWithUnlikeBranches = 11;
-
-ValueInfo float_output(ValueId value) { return {.value = value, .type = ValueType{.element = ElementType::kFloat}}; }
 
 class Instrumenter {
  public:
@@ -26,7 +23,8 @@ class Instrumenter {
         only_static_(only_static),
         types_(infer_types(analysed.model)),
         result_{analysed.model},
-        editor_(result_.model) {
+        editor_(result_.model),
+        outlets_(editor_) {
     Builder builder = at_end_of(result_.model.graph);
     flat_ = builder.constant("flat", make_int64s(Dims{-1}));
     zero_ = builder.constant("zero", make_floats({1}, std::array{0.0F}));
@@ -39,12 +37,7 @@ class Instrumenter {
   }
 
   InstrumentedModel finish() && {
-    Graph& graph = result_.model.graph;
-    for (const Shown& shown : edit(analysed_.model.graph, graph)) {
-      editor_.add_output(graph, float_output(shown.local));
-      outputs_[shown.first] = shown.local;
-    }
-    for (auto& extremes : result_.extremes) extremes.output = outputs_.at(extremes.output);
+    edit(analysed_.model.graph, result_.model.graph);
     group_weights();
     copy_static_values();
     editor_.finish();
@@ -52,18 +45,11 @@ class Instrumenter {
   }
 
  private:
-  // An output on its way out through the If nodes around it.
-  struct Shown {
-    ValueId first;
-    ValueId local;
-  };
-
   Builder at_end_of(const Graph& graph) { return {editor_, editor_.end_of(graph), kStem}; }
 
   // `graph` is a copy of `original`. Each observer follows its value at once, so that a runtime can free that.
-  std::vector<Shown> edit(const Graph& original, const Graph& graph) {
+  void edit(const Graph& original, const Graph& graph) {
     const std::vector<const Node*> nodes = editor_.nodes_of(graph);
-    std::vector<Shown> shown;
     InstrumentedModel::Extremes extremes;
     std::vector<ValueId> ends;
     const auto observe = [&](Editor::Place place, ValueId value) {
@@ -89,50 +75,22 @@ class Instrumenter {
         ValueId& tap = taps[{source.input(0), transposed}];
         if (tap == kAbsent) {
           Builder builder(editor_, Editor::before(*nodes[index]), kStem);
-          tap = builder.op("Cast", {transposed ? builder.transpose(source.input(0)) : source.input(0)},
-                           {int_attribute("to", static_cast<std::int64_t>(ElementType::kFloat))});
-          shown.push_back({tap, tap});
+          const ValueId input = transposed ? builder.transpose(source.input(0)) : source.input(0);
+          tap = outlets_.expose(builder.op("Cast", {input}, {cast_to(ElementType::kFloat)}));
         }
         taps_[product->second].insert(tap);
       }
-      if (is_sound_if(source) && analysed_.model.opset() >= kOpsetWithUnlikeBranches)
-        edit_branches(source, *nodes[index], shown);
+      for (const Outlets::Branch& branch : outlets_.branches(*nodes[index])) {
+        edit(source.attribute(branch.name)->graphs.front(), *branch.graph);
+      }
       const Editor::Place behind = Editor::after(*nodes[index]);
       for (const ValueId output : source.outputs) observe(behind, output);
     }
 
     if (!ends.empty()) {
-      extremes.output = at_end_of(graph).op("Concat", std::move(ends), {int_attribute("axis", 0)});
-      shown.push_back({extremes.output, extremes.output});
+      extremes.output = outlets_.expose(at_end_of(graph).op("Concat", std::move(ends), {int_attribute("axis", 0)}));
       result_.extremes.push_back(std::move(extremes));
     }
-    return shown;
-  }
-
-  void edit_branches(const Node& source, const Node& node, std::vector<Shown>& shown) {
-    std::vector<std::pair<const Graph*, const Graph*>> branches;
-    for (std::size_t index = 0; index < source.attributes.size(); ++index) {
-      for (std::size_t graph = 0; graph < source.attributes[index].graphs.size(); ++graph) {
-        branches.emplace_back(&source.attributes[index].graphs[graph], &node.attributes[index].graphs[graph]);
-      }
-    }
-    std::vector<std::vector<Shown>> inner;
-    inner.reserve(branches.size());
-    for (const auto& [original, branch] : branches) inner.push_back(edit(*original, *branch));
-    for (std::size_t owner = 0; owner < branches.size(); ++owner) {
-      for (const Shown& value : inner[owner]) {
-        for (std::size_t index = 0; index < branches.size(); ++index) {
-          const Graph& branch = *branches[index].second;
-          editor_.add_output(branch, float_output(index == owner ? value.local : nothing_in(branch)));
-        }
-        editor_.set_output(node, node.outputs.size(), editor_.new_value(kStem));
-        shown.push_back({value.first, node.outputs.back()});
-      }
-    }
-  }
-
-  ValueId nothing_in(const Graph& graph) {
-    return at_end_of(graph).op("Constant", {}, {tensor_attribute("value", make_floats({0}, {}))});
   }
 
   void group_weights() {
@@ -141,10 +99,7 @@ class Instrumenter {
       const auto taps = taps_.find(&weight);
       if (taps == taps_.end()) continue;
       const auto [group, is_new] = groups.try_emplace({taps->second, weight.depth()}, result_.inputs.size());
-      if (is_new) {
-        result_.inputs.push_back({.depth = weight.depth()});
-        for (const ValueId tap : taps->second) result_.inputs.back().outputs.push_back(outputs_.at(tap));
-      }
+      if (is_new) result_.inputs.push_back({{}, weight.depth(), {taps->second.begin(), taps->second.end()}});
       result_.inputs[group->second].weights.push_back(weight.value);
     }
   }
@@ -165,7 +120,7 @@ class Instrumenter {
     for (const ValueId value : values) {
       if (types_[value].element != ElementType::kFloat) continue;
       result_.copies.push_back({builder.op("Identity", {value}), value});
-      editor_.add_output(result_.model.graph, float_output(result_.copies.back().output));
+      editor_.add_output(result_.model.graph, float_port(result_.copies.back().output));
     }
   }
 
@@ -174,11 +129,11 @@ class Instrumenter {
   std::vector<InferredType> types_;
   InstrumentedModel result_;
   Editor editor_;
+  Outlets outlets_;
   ValueId flat_ = kAbsent;
   ValueId zero_ = kAbsent;
   std::unordered_map<const Node*, const Weight*> products_;
   std::unordered_map<const Weight*, std::set<ValueId>> taps_;
-  std::unordered_map<ValueId, ValueId> outputs_;  // For each value that is shown, the model's output.
 };
 
 }  // namespace

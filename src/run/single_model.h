@@ -23,8 +23,4 @@ struct SingleModelOptions {
 // For the stand-ins for onnxruntime's functions. Returns the warnings.
 std::vector<std::string> quantize_single_model(const SingleModelOptions& options);
 
-// Writes the model that `onnxq calibrate` runs, and returns JSON that says what its new outputs show.
-std::string write_instrumented_model(const std::filesystem::path& input, const std::filesystem::path& output,
-                                     bool only_static, const Workers::Observer& observer);
-
 }  // namespace onnxq

@@ -169,6 +169,20 @@ def test_importing_loads_no_optional_dependency():
     assert not {"numpy", "onnx", "onnxruntime", "torch"}.intersection(loaded)
 
 
+def test_no_verb_needs_the_onnx_package(model, tmp_path):
+    (model.parent / "config.json").write_text("{}")
+    code = """
+import sys
+sys.modules["onnx"] = None
+import onnxq, onnxq.cli
+source, out = sys.argv[1:]
+assert onnxq.cli.main(["convert", source, "-o", out, "--modes", "q4"]) == 0
+assert onnxq.verify(out, samples=2, threads=1)["models"][0]["variants"][0]["layers"]
+onnxq.tune(out, out + "-tuned", max_size="1GB", samples=6, threads=1)
+"""
+    subprocess.run([sys.executable, "-c", code, model.parent, tmp_path / "converted"], check=True)
+
+
 def test_these_tests_run_on_the_versions_that_the_extras_ask_for():
     extras = tomllib.loads((harness.ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
     for requirement in map(Requirement, extras["verify"] + extras["convert"]):

@@ -7,6 +7,7 @@ import sys
 import harness
 import numpy as np
 import onnxq
+import onnxruntime
 import pytest
 import verify_models as models
 from calibrating import calibrated, lifelike_feeds, mean_error, new_graph, save_feeds
@@ -87,6 +88,21 @@ def test_each_branch_records_the_runs_that_took_it(tmp_path, flags):
     both = [rows[0] | {"flag": np.array([flag])} for flag in (True, False)]
     variant = harness.quantize(source, tmp_path / "out", "--calibration", stats, modes=["q4"])["q4"]
     harness.assert_close(harness.infer(variant, both), harness.infer(source, both), harness.TOLERANCE["q4"])
+
+
+def test_a_copy_of_a_model_is_reported_but_not_run(tmp_path, monkeypatch):
+    for name in ("a", "b"):
+        harness.save(chain(), tmp_path, name)
+    loaded, load = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(
+        onnxruntime, "InferenceSession", lambda *given, **named: loaded.append(1) or load(*given, **named)
+    )
+    onnxq.calibrate(tmp_path / "a.onnx", tmp_path / "one.safetensors", samples=2)
+    for_one = len(loaded)
+    first, second = onnxq.calibrate(tmp_path, tmp_path / "both.safetensors", samples=2)["models"]
+    assert len(loaded) == 2 * for_one > 0
+    assert second == first | {"input": str(tmp_path / "b.onnx")}
+    onnxq.quantize(tmp_path, modes="q4", calibration=tmp_path / "both.safetensors")
 
 
 def test_several_passes_give_the_same_statistics(tmp_path):

@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import onnx
 import onnxq
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-from onnxq._convert import layout, storage
+from onnxq._convert import layout, repository
 from onnxq._convert.command import main
 
 X = np.random.default_rng(0).standard_normal((3, 64), np.float32)
@@ -85,16 +85,16 @@ def test_a_float_repository_names_no_variant_as_its_default(convert, source, out
 
 
 def test_a_snapshot_whose_blobs_link_to_the_shared_store_is_read(source, out, tmp_path):
-    repository = tmp_path / "hub/models--a--b"
+    cached = tmp_path / "hub/models--a--b"
     for number, name in enumerate(listing(source)):
         shared = tmp_path / "hub/blobs" / f"{number:02}" / f"{number:02}".ljust(64, "f")
-        blob, link = repository / "blobs" / str(number), repository / "snapshots/c0ffee" / name
+        blob, link = cached / "blobs" / str(number), cached / "snapshots/c0ffee" / name
         for path in (shared, blob, link):
             path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(source / name, shared)
         blob.symlink_to(os.path.relpath(shared, blob.parent))
         link.symlink_to(os.path.relpath(blob, link.parent))
-    assert main([str(repository / "snapshots/c0ffee"), "-o", str(out), "--float-only"]) == 0
+    assert main([str(cached / "snapshots/c0ffee"), "-o", str(out), "--float-only"]) == 0
     np.testing.assert_array_equal(run(out / "onnx/model.onnx"), run(chain(1, 2, 3, 4, 5)))
 
 
@@ -117,8 +117,7 @@ def test_every_verb_takes_the_same_models_of_a_diffusers_folder(tmp_path):
 
 
 def test_large_models_get_numbered_data_files_that_the_config_counts(convert, source, out, monkeypatch):
-    monkeypatch.setattr(storage, "MAX_INLINE_BYTES", 50_000)
-    monkeypatch.setattr(storage, "CHUNK_BYTES", 40_000)
+    monkeypatch.setattr(repository, "MAX_INLINE_BYTES", 40_000)
     stale = {"use_external_data_format": True, "kv_cache_dtype": "float16"}
     section = {**stale, "dtype": "q8", "device_config": {"webgpu": {**stale, "dtype": "fp16"}}}
     (source / "config.json").write_text(json.dumps({"transformers.js_config": section}))
@@ -134,8 +133,7 @@ def test_large_models_get_numbered_data_files_that_the_config_counts(convert, so
 
 
 def test_there_are_never_more_data_files_than_clients_fetch(convert, source, out, monkeypatch):
-    monkeypatch.setattr(storage, "MAX_INLINE_BYTES", 0)
-    monkeypatch.setattr(storage, "CHUNK_BYTES", 1)
+    monkeypatch.setattr(repository, "MAX_INLINE_BYTES", 1)
     onnx.save(chain(*range(150)), source / "onnx/model.onnx")
     assert convert("--float-only") == 0
     assert 1 < len(list(out.glob("onnx/*_data*"))) <= 100
@@ -241,11 +239,11 @@ DAMAGE = {
     "is not valid JSON": lambda s: (s / "config.json").write_text("<html>"),
     "is a Git LFS pointer": lambda s: (s / "onnx/model.onnx").write_text("version https://git-lfs.github.com/spec/v1"),
     "is not an ONNX model": lambda s: os.truncate(s / "onnx/model.onnx", 200),
-    "holds no graph": lambda s: os.truncate(s / "onnx/model.onnx", 0),
+    "the file is empty": lambda s: os.truncate(s / "onnx/model.onnx", 0),
     'weights.bin" is missing': lambda s: (s / "onnx/weights.bin").unlink(),
-    'weight "w1" does not lie within': lambda s: os.truncate(s / "onnx/weights.bin", 20_000),
-    '../outside.bin" is outside': lambda s: move_data(s, "../../outside.bin"),
-    'outside.bin" is outside': lambda s: move_data(s, str(s.parent / "outside.bin")),
+    "has only 20000 bytes": lambda s: os.truncate(s / "onnx/weights.bin", 20_000),
+    'uses ".." to reach outside': lambda s: move_data(s, "../../outside.bin"),
+    "is an absolute path": lambda s: move_data(s, str(s.parent / "outside.bin")),
     'link" links to a file outside': lambda s: (s / "onnx/link").symlink_to(move_data(s, "link")),
     "is a hard link": lambda s: (s / "onnx/link").hardlink_to(move_data(s, "link")),
     'vocab.txt" links to a file outside': lambda s: (s / "vocab.txt").symlink_to(__file__),

@@ -98,8 +98,8 @@ def test_gate_with_nothing_to_check_is_an_error(embedder, run):
 @pytest.mark.parametrize(
     ("variant", "problem"),
     [
-        (b"<html>Not found</html>", "cannot be read as an ONNX model"),
-        (b"", "does not load"),
+        (b"<html>Not found</html>", "HTML or XML page"),
+        (b"", "is empty"),
         (models.changed(models.mlp(), lambda w: w * np.nan, "fc1.weight").SerializeToString(), "NaN"),
         (models.mlp(output="renamed").SerializeToString(), 'lacks the output "embedding"'),
         (models.text_encoder().SerializeToString(), "does not run"),
@@ -170,7 +170,7 @@ def test_speech_is_measured_by_its_spectrum(tmp_path):
         (["missing.onnx"], "no such file"),
         (["empty"], "no float model"),
         (["model.onnx", "empty"], "no variant of model.onnx"),
-        (["notes.txt", "model.onnx"], "cannot be read as an ONNX model"),
+        (["notes.txt", "model.onnx"], "is not an ONNX model"),
         (["model.onnx", "--data", "missing"], "no such file"),
         (["model.onnx", "--data", "empty"], "holds no data"),
         (["model.onnx", "--data", "notes.txt"], "holds nothing that suits the inputs x"),

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import soundfile
 import verify_models as models
-from onnxq._verify.inputs import InputBuilder, load_data
-from onnxq._verify.runtime import Session
+from onnxq._measure.inputs import InputBuilder, load_data
+from onnxq._measure.runtime import Session
 from onnxq.errors import Error
 from PIL import Image
 

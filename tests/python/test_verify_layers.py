@@ -116,6 +116,17 @@ def test_damaged_convolution(check):
     assert suspects(check(model, models.damaged(models.rounded(model), "conv"))) == [("conv", "")]
 
 
+def test_a_layer_whose_result_was_fused_away_is_left_out(check):
+    variant = models.damaged(models.rounded(models.mlp()), "fc2")
+    gone = next(node for node in variant.graph.node if node.name == "fc0").output[0]
+    for node in variant.graph.node:
+        for names in (node.input, node.output):
+            names[:] = ["fused" if name == gone else name for name in names]
+    found = check(models.mlp(), variant)
+    assert list(by_name(found)) == ["fc1", "fc2", "fc3"]
+    assert suspects(found) == [("fc2", "")]
+
+
 def test_variant_with_other_names_gets_a_note(tmp_path):
     models.save(models.mlp(names=("a", "b")), tmp_path / "model_q4.onnx")
     report = verify(models.save(models.mlp(), tmp_path / "model.onnx"))

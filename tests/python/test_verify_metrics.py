@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from onnxq._verify import metrics
-from onnxq._verify.inputs import Sample, standins
-from onnxq._verify.sound import spectral_distance
+from onnxq._measure import metrics
+from onnxq._measure.inputs import Sample, standins
+from onnxq._measure.sound import spectral_distance
 
 
 def measure(name, expected, actual, sample=None):

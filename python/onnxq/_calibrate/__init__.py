@@ -6,15 +6,14 @@ Importing this package is cheap: ONNX Runtime and the other optional dependencie
 from __future__ import annotations
 
 import time
+from functools import partial
 from pathlib import Path
 
+from .. import _core
+from .._measure import DEFAULT_MEMORY, DEFAULT_SAMPLES, check_options, require_runtime
 from .._native import StrPath
-from .._terminal import Progress, parse_size
-from .._verify import check_options, require_runtime
+from .._terminal import Progress
 from ..reports import CalibrationReport
-
-DEFAULT_SAMPLES = 128
-DEFAULT_MEMORY = "1GiB"
 
 
 def calibrate(
@@ -43,19 +42,21 @@ def run(
 ) -> CalibrationReport:
     start = time.perf_counter()
     check_options(None, None, samples, threads)
-    budget = parse_size("memory", memory)
+    budget = _core.parse_size("memory", str(memory))
     require_runtime()
-    from .._verify.discover import find_float_models
-    from .._verify.inputs import load_data
-    from .file import CalibrationFile
-    from .observer import Observer
-    from .samples import SampleSource
+    from .._measure.calibration.file import CalibrationFile
+    from .._measure.calibration.observer import Observer
+    from .._measure.calibration.samples import SampleSource
+    from .._measure.inputs import load_data
+    from .._measure.models import find_float_models
 
     models, notes = find_float_models(input)
     with CalibrationFile(output) as file:
         source = SampleSource(load_data(data, samples), threads, progress)
         observer = Observer(file, budget, threads, progress)
-        reports = [observer.observe(model, source.inputs_for(model)) for model in source.in_best_order(list(models))]
+        reports = [
+            observer.observe(model, partial(source.inputs_for, model)) for model in source.in_best_order(list(models))
+        ]
         source.builder.check_all_data_used()
     return {
         "path": str(output),

@@ -6,10 +6,10 @@ import argparse
 import json
 from pathlib import Path
 
-from .._terminal import parse_size, run_command, show_progress, warn
-from .._verify import check_options
-from .._verify.table import printable, size_text
-from . import DEFAULT_MEMORY, DEFAULT_SAMPLES, run
+from .. import _core
+from .._measure import DEFAULT_MEMORY, DEFAULT_SAMPLES, check_options
+from .._terminal import printable, run_command, show_progress, size_text, warn
+from . import run
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,7 +38,7 @@ def main(argv: list[str]) -> int:
     def parse() -> argparse.Namespace:
         options = _parser().parse_args(argv)
         check_options(None, None, options.samples, options.threads)
-        parse_size("--memory", options.memory)
+        _core.parse_size("--memory", options.memory)
         return options
 
     return run_command(parse, _calibrate)

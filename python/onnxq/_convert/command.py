@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import Error
+from . import quantizer, repository
 from .log import say
 from .source import Source
 
@@ -39,8 +40,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _convert(args: argparse.Namespace, quantize_arguments: list[str]) -> int:
-    from . import quantizer, repository  # they import onnx, which --help does without
-
     options = quantizer.Options.parse(quantize_arguments)
     if status := quantizer.check(options):
         return status

@@ -17,8 +17,9 @@ import transformers
 from optimum.exporters.onnx.convert import export_pytorch
 from optimum.utils import DEFAULT_DUMMY_SHAPES
 
+from .. import _native
 from ..errors import Error
-from . import checkpoint, storage
+from . import checkpoint
 from .log import first_line, say
 from .parts import Part, split
 from .source import Source
@@ -74,8 +75,7 @@ def _quiet() -> Iterator[None]:
 
 def _export_part(part: Part, path: Path) -> None:
     inputs, outputs = export_pytorch(part.module, part.config, _OPSET, path, input_shapes=dict(DEFAULT_DUMMY_SHAPES))
-    graph = storage.load(Source.folder(path.parent), path.name).graph
-    if not any(node.op_type.startswith("Random") for node in storage.nodes(graph.node)):
+    if not any(operator["name"].startswith("Random") for operator in _native.inspect(path)["operators"]):
         check(part, path, inputs, outputs)
 
 

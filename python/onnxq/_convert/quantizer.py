@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import json
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-import onnx
-from onnx import helper
 
 from .. import _core
 from . import layout
@@ -44,10 +39,7 @@ class Options:
         """The optional parts that the config lists, or that the target loads."""
         wanted = {layout.MERGED} if self.target == "tjs2" else set()
         if self.config is not None:
-            # The native reader judges the file. A search for keys works on every layout that it accepts.
-            data = Path(self.config).read_bytes()
-            text = data.decode(json.detect_encoding(data), errors="replace")
-            wanted |= layout.OPTIONAL.intersection(re.findall(r'"(\w+)"\s*:', text))
+            wanted |= layout.OPTIONAL.intersection(_core.models_in_config(self.config))
         return wanted
 
 
@@ -57,21 +49,14 @@ def run(path: Path, arguments: list[str]) -> int:
 
 
 def check(options: Options) -> int:
-    """Tries the options on an empty model, so that a typo costs no export. Prints the error, and returns the status."""
+    """Tries the options on no model, so that a typo costs no export. Prints wrong usage, and returns its status."""
     with tempfile.TemporaryDirectory() as folder:
-        probe, log = Path(folder, "model.onnx"), Path(folder, "log")
-        x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
-        graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [x], [y])
-        onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 18)]), probe)
-
-        # Only wrong usage counts at first: patterns and recipes may fail because the probe is not their model.
+        log = Path(folder, "log")
         with _output_to(log):
             status = run(Path(folder, "absent"), options.arguments)
         if status != _USAGE_ERROR:
-            with _output_to(log):
-                status = run(probe, ["--dry-run", "--config", options.config]) if options.config else 0
-        if status:
-            sys.stderr.write(log.read_text(encoding="utf-8", errors="replace"))
+            return 0
+        sys.stderr.write(log.read_text(encoding="utf-8", errors="replace"))
         return status
 
 

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from .. import _core
 from ..errors import Error
-from . import companions, layout, sharing, storage
+from . import companions, layout
 from .log import say, warn
 from .source import Source
+
+MAX_INLINE_BYTES = 1_900_000_000  # protobuf ends at 2 GiB
 
 
 def check_destination(output: Path) -> None:
@@ -62,12 +64,13 @@ def build(
         (folder / "onnx").mkdir()
         for name, inputs in layout.plan(files, wanted, text_generator).items():
             say(f"writing onnx/{name}.onnx")
-            models = [storage.load(source, files[part]) for part in inputs]
-            for model in models if exported else ():
-                sharing.tie_output_head(model.graph)
-            model = sharing.merge_decoders(*models) if len(models) == 2 else models[0]
-            models.clear()  # frees the two halves before the whole is serialized
-            storage.save(model, folder / "onnx" / f"{name}.onnx")
+            _core.write_float_model(
+                [files[part] for part in inputs],
+                source.path,
+                folder / "onnx" / f"{name}.onnx",
+                tie_heads=exported,
+                max_file_size=MAX_INLINE_BYTES,
+            )
     companions.describe_models(folder, variants_follow)
     companions.join_merges(folder)
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._calibrate import DEFAULT_SAMPLES
+from .. import _core
+from .._measure import DEFAULT_SAMPLES, check_options, require_runtime
 from .._native import StrPath
-from .._terminal import Progress, parse_size
-from .._verify import check_options, require_runtime
+from .._terminal import Progress
 from ..errors import Error
 from ..reports import TuneReport
 
@@ -59,7 +59,7 @@ def tune(
     def path(given: StrPath | None) -> Path | None:
         return None if given is None else Path(given)
 
-    size = None if max_size is None else parse_size("max_size", max_size)
+    size = None if max_size is None else _core.parse_size("max_size", str(max_size))
     request = Request(
         Path(input),
         Path(output),

@@ -6,8 +6,9 @@ import argparse
 import json
 from pathlib import Path
 
-from .._calibrate import DEFAULT_SAMPLES
-from .._terminal import parse_size, run_command, show_progress, warn
+from .. import _core
+from .._measure import DEFAULT_SAMPLES
+from .._terminal import run_command, show_progress, warn
 from . import Request, run
 from .summary import summary_text
 
@@ -39,7 +40,7 @@ def main(argv: list[str]) -> int:
     def parse() -> argparse.Namespace:
         options = vars(_parser().parse_args(argv))
         if options["max_size"] is not None:
-            options["max_size"] = parse_size("--max-size", options["max_size"])
+            options["max_size"] = _core.parse_size("--max-size", options["max_size"])
         return argparse.Namespace(json=options.pop("json"), request=Request(**options))
 
     return run_command(parse, _tune)

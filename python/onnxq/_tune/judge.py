@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._verify import metrics
-from .._verify.inputs import Inputs
-from .._verify.report import Metrics
-from .._verify.runtime import Session, Tensors
+from .._measure import Metrics, metrics
+from .._measure.inputs import Inputs
+from .._measure.runtime import Session, Tensors
 from ..errors import Error
 
 

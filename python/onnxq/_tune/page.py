@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._verify.charts import Mark, Plane, escape
-from .._verify.page import cells, document, html_table
+from .._measure.html import cells, document, escape, html_table
+from .._measure.plane import Mark, Plane
 from ..reports import TuneReport
 from .summary import METRIC_TITLES, format_of, format_rows, outcome_rows
 

@@ -6,7 +6,7 @@ import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .._verify.table import size_text
+from .._terminal import size_text
 from ..errors import Error
 from .allocation import Choice, Ladder
 

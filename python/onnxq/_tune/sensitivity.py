@@ -14,11 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from .._verify import graph, metrics
-from .._verify.graph import WeightReader
-from .._verify.inputs import Inputs, Sample
-from .._verify.runtime import Array, RunError, Session, Tensors
-from .._verify.taps import add_taps
+from .._measure import metrics
+from .._measure.inputs import Inputs, Sample
+from .._measure.layers import WeightReader, load_tapped, multiply_adds, weight_readers
+from .._measure.runtime import Array, RunError, Session, Tensors
 
 Loss = Callable[[Tensors], float]
 Residuals = list[dict[WeightReader, Array]]  # for each probe
@@ -42,11 +41,10 @@ class LayerErrors:
 
     def __init__(self, float_copy: Path, inputs: Inputs, decoder: tuple[Path, Inputs] | None, threads: int) -> None:
         self._threads = threads
-        model = graph.load(float_copy)
-        self._outputs = [output.name for output in model.graph.output]
-        self._taps = add_taps(model, graph.weight_readers(model), replace=False)
+        self._session, self._taps = load_tapped(float_copy, weight_readers(float_copy), threads, replace=False)
+        shown = {tap.output for tap in self._taps.values()}
+        self._outputs = [name for name in self._session.outputs if name not in shown]
         self._unchanged = {tap.input: np.zeros((), np.float32) for tap in self._taps.values()}
-        self._session = Session(float_copy, threads, model)
         self._decoder = Session(decoder[0], threads) if decoder else None
         self._probes: list[_Probe] = []
         work = 0.0
@@ -63,9 +61,7 @@ class LayerErrors:
 
     def residuals(self, variant: Path) -> Residuals:
         """What each layer of the variant gets wrong when it starts from exact values."""
-        model = graph.load(variant)
-        taps = add_taps(model, self.layers, replace=True)
-        session = Session(variant, self._threads, model, frugal=True)
+        session, taps = load_tapped(variant, self.layers, self._threads, replace=True, frugal=True)
         found = []
         for probe in self._probes:
             given = {tap.input: probe.values[layer] for layer, tap in taps.items()}
@@ -119,7 +115,7 @@ def _probed(sample: Sample) -> Sample:
 
 
 def _work(values: dict[WeightReader, Array]) -> float:
-    return sum(graph.multiply_adds(layer, value.shape) for layer, value in values.items())
+    return sum(multiply_adds(layer, value.shape) for layer, value in values.items())
 
 
 def _divergence_from(expected: Array) -> Callable[[Array], float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from .._verify.table import printable, size_text
+from .._terminal import printable, size_text
 from ..reports import TuneReport
 
 METRIC_TITLES = {

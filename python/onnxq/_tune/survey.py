@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from .._measure.inputs import Inputs
+from .._measure.layers import WeightReader
 from .._terminal import Progress
-from .._verify.graph import WeightReader
-from .._verify.inputs import Inputs
 from .allocation import Key, Option
 from .sensitivity import LayerErrors, Residuals, squared_error
 from .workshop import Workshop
@@ -62,7 +62,7 @@ def survey_weights(
     """Leaves out the weights that are not quantized by default, and those that the samples do not reach."""
     probes: dict[Path, LayerErrors] = {}
     layers: dict[Key, list[tuple[Path, WeightReader]]] = defaultdict(list)
-    keys = {(unquote(key[0]), unquote(key[1])): key for key, scheme in workshop.uniform.items() if scheme != "float"}
+    keys = {(_name(key[0]), _name(key[1])): key for key, scheme in workshop.uniform.items() if scheme != "float"}
     for model in inputs:
         progress(f"loading {model.name}", None)
         decoder = next((pair for pair in inputs.items() if pair[1].encoder == model), None)
@@ -74,6 +74,7 @@ def survey_weights(
     sizes = {key: math.prod(own[0][1].weight_shape) for key, own in layers.items()}
     survey = Survey({key: [Option("fp16", 2 * size, 0.0)] for key, size in sizes.items()}, sizes, {})
     rates: dict[tuple[Path, WeightReader], float] = {}
+    unmeasured: set[Key] = set()
     for done, form in enumerate(_FORMATS):
         progress("trying each format", done / len(_FORMATS))
         choice = {key: form.scheme(workshop.uniform[key]) for key in layers}
@@ -83,10 +84,20 @@ def survey_weights(
             rates = _effect_rates([pair for own in layers.values() for pair in own], probes, residuals, progress)
         for key, own in layers.items():
             error = sum(rates[model, layer] * squared_error(layer, residuals[model]) for model, layer in own)
-            if math.isfinite(error):
+            # A layer that the variant has fused away shows no error, which is not the same as having none.
+            if not all(layer in residuals[model][0] for model, layer in own):
+                unmeasured.add(key)
+            elif math.isfinite(error):
                 survey.options[key].append(Option(choice[key], form.size([layer for _, layer in own]), error))
                 survey.sensitivity.setdefault(key, error)
+    for key in unmeasured - survey.sensitivity.keys():
+        del survey.options[key], survey.elements[key]
     return survey
+
+
+def _name(escaped: str) -> str:
+    """A recipe's name as the core gives it."""
+    return unquote(escaped, errors="surrogateescape")
 
 
 def _effect_rates(

@@ -6,20 +6,21 @@ import shutil
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
-from .._calibrate import DEFAULT_MEMORY
-from .._calibrate.file import CalibrationFile, check_destination
-from .._calibrate.observer import Observer
-from .._calibrate.samples import SampleSource
+from .. import _core
 from .._files import replacing
+from .._measure import DEFAULT_MEMORY
+from .._measure import html as pages
+from .._measure.calibration.file import CalibrationFile, check_destination
+from .._measure.calibration.observer import Observer
+from .._measure.calibration.samples import SampleSource
+from .._measure.inputs import Inputs, load_data
+from .._measure.models import find_float_models
 from .._native import quantize
-from .._terminal import Progress, parse_size
-from .._verify import page as pages
-from .._verify.discover import find_float_models
-from .._verify.inputs import Inputs, load_data
-from .._verify.table import size_text
+from .._terminal import Progress, size_text
 from ..errors import Error
 from ..reports import TunedPoint, TuneReport, VariantReport
 from . import Request, page
@@ -146,10 +147,11 @@ class _Tuning:
 
     def _calibrate(self, inputs: dict[Path, Inputs]) -> Path:
         path = self._scratch / self._calibration.name
+        memory = _core.parse_size("memory", DEFAULT_MEMORY)
         with CalibrationFile(path) as file:
-            observer = Observer(file, parse_size("memory", DEFAULT_MEMORY), self._request.threads, self._progress)
+            observer = Observer(file, memory, self._request.threads, self._progress)
             for model, own in inputs.items():
-                observer.observe(model, replace(own, description=f"{len(own.samples)} of {own.description}"))
+                observer.observe(model, partial(replace, own, description=f"{len(own.samples)} of {own.description}"))
         self._warnings += observer.warnings
         return path
 
@@ -197,11 +199,11 @@ class _Tuning:
     def _publish(self, workshop: Workshop, best: Trial, calibration: Path, report: TuneReport) -> None:
         self._progress("writing", None)
         variants = workshop.build(best.choice, self._folder).values()
-        with replacing(Path(report["recipe"])) as partial:
-            partial.write_text(workshop.recipe_text(best.choice), encoding="utf-8")
+        with replacing(Path(report["recipe"])) as staged:
+            staged.write_text(workshop.recipe_text(best.choice), encoding="utf-8")
         if calibration != self._calibration:
-            with replacing(self._calibration) as partial:
-                shutil.move(calibration, partial)
+            with replacing(self._calibration) as staged:
+                shutil.move(calibration, staged)
         report["paths"] = [variant["path"] for variant in variants]
         report["warnings"] += dict.fromkeys(text for variant in variants for text in variant["warnings"])
         report["seconds"] = time.perf_counter() - self._start

@@ -6,14 +6,12 @@ Importing this package is cheap: ONNX Runtime and the other optional dependencie
 from __future__ import annotations
 
 import dataclasses
-import importlib.util
-import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import Error
+from .._measure import check_options, require_runtime
 from .report import Report
 
 StrPath = str | os.PathLike[str]
@@ -73,14 +71,15 @@ def build_report(
     """``verify`` with a typed result; ``progress`` hears what is about to run."""
     check_options(max_kl, min_cosine, samples, threads)
     require_runtime()
+    from .._measure import html as pages
+    from .._measure.inputs import load_data
     from . import page
     from .discover import find_models
     from .evaluate import Evaluation
-    from .inputs import load_data
     from .judge import Gates, judge
 
     if html is not None:
-        page.check_destination(html)
+        pages.check_destination(html)
     sub_models, notes = find_models(model, quantized)
     evaluation = Evaluation(load_data(data, samples), layers=layers, threads=threads, progress=progress)
     report = evaluation.run(sub_models)
@@ -88,29 +87,5 @@ def build_report(
     report.notes += notes
     judge(report, Gates(max_kl, min_cosine))
     if html is not None:
-        page.write(page.render(report), html)
+        pages.write(page.render(report), html)
     return report
-
-
-def check_options(max_kl: float | None, min_cosine: float | None, samples: int, threads: int) -> None:
-    if max_kl is not None and not 0 <= max_kl < math.inf:
-        raise Error(f"the KL limit is {max_kl}", "give a number of 0 or more, such as 0.05")
-    if min_cosine is not None and not -1 <= min_cosine <= 1:
-        raise Error(f"the cosine limit is {min_cosine}", "give a number from -1 to 1, such as 0.99")
-    if samples < 1:
-        raise Error(f"the number of samples is {samples}", "give 1 or more")
-    if threads < 0:
-        raise Error(f"the number of threads is {threads}", "give 1 or more, or 0 for all cores")
-
-
-def require_runtime() -> None:
-    for package in ("numpy", "onnx", "onnxruntime"):
-        require(package)
-
-
-def require(module: str) -> None:
-    """Raises the error that says how to install an optional dependency, if it is missing."""
-    if importlib.util.find_spec(module) is None:
-        raise Error(
-            f"running a model needs the Python module {module}", 'install onnxq with its extra: pip install ".[verify]"'
-        )

@@ -7,8 +7,9 @@ import dataclasses
 import json
 from pathlib import Path
 
+from .._measure import check_options
 from .._terminal import GATE_FAILED, run_command, show_progress
-from . import DEFAULT_SAMPLES, build_report, check_options
+from . import DEFAULT_SAMPLES, build_report
 from .table import render
 
 

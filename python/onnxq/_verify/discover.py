@@ -1,4 +1,4 @@
-"""Finds the float models that a path means, and pairs each with its variants."""
+"""Pairs each float model with its variants."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _core
+from .._measure.models import check_exist, floats_at
 from ..errors import Error
 
 
@@ -29,38 +30,10 @@ def dtype_of(path: Path) -> str | None:
     return _core.dtype_of(path.stem)
 
 
-def float_models_in(folder: Path) -> list[Path]:
-    """Those of this very folder."""
-    files, _ = _core.choose_models([path.name for path in folder.glob("*.onnx") if path.is_file()], folder.joinpath)
-    return [folder / file for file in files.values()]
-
-
-def _check_exist(*paths: Path) -> None:
-    for path in paths:
-        if not path.exists():
-            raise Error(f"{path}: no such file or folder", "give an .onnx file, or a folder that holds some")
-
-
-def _floats_at(model: Path) -> tuple[dict[Path, str], list[str]]:
-    if model.is_file():
-        return {model: model.stem}, []
-    paths, notes = _core.find_models(model)
-    return {Path(path): name for name, path in paths.items()}, notes
-
-
-def find_float_models(model: Path) -> tuple[dict[Path, str], list[str]]:
-    """The file itself or the float models of a folder, with the names that a recipe gives them; and notes."""
-    _check_exist(model)
-    floats, notes = _floats_at(model)
-    if not floats:
-        raise Error(f"{model}: no float model here or in its onnx folder", "give the original, not a quantized variant")
-    return floats, notes
-
-
 def find_models(model: Path, quantized: Sequence[Path]) -> tuple[list[SubModel], list[str]]:
     """Returns the sub-models that have variants, and notes about the files that are not verified."""
-    _check_exist(model, *quantized)
-    names, left_out = _floats_at(model)
+    check_exist(model, *quantized)
+    names, left_out = floats_at(model)
     floats = [path for path in names if path == model or not any(path.samefile(named) for named in quantized)]
     if not floats:
         raise Error(

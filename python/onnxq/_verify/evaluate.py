@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from .._measure import Metrics, metrics
+from .._measure.inputs import Data, InputBuilder, Inputs, Sample
+from .._measure.runtime import VERSION, RunError, Session, Tensors
+from .._native import inspect
 from ..errors import Error
-from . import graph, metrics
 from .discover import SubModel, VariantFile
-from .inputs import Data, InputBuilder, Inputs, Sample
 from .layers import LayerProbe
-from .report import Metrics, Model, Report, Variant
-from .runtime import VERSION, RunError, Session, Tensors
+from .report import Model, Report, Storage, Tensor, Variant
 
 _TIMING_SECONDS, _TIMING_RUNS = 0.5, 5
 _PROBED_SAMPLES, _PROBED_TOKENS = 4, 17
+_STORED_AS = {"float32": "float32", "float16": "float16"} | dict.fromkeys(
+    ("int8", "uint8", "int4", "uint4"), "8-bit or packed"
+)
+_LISTED_TENSORS = 5
 _OWN_METRICS = ("perplexity",)  # those that describe the float model too
 
 
@@ -138,7 +144,7 @@ class Evaluation:
 
         path = baseline.session.path
         try:
-            return LayerProbe(path, graph.load(path), baseline.kinds, feeds(), self._threads)
+            return LayerProbe(path, baseline.kinds, feeds(), self._threads)
         except RunError as error:
             self._report.notes.append(f"No layers are named for {path.name}: with taps added, {error.message}")
             return None
@@ -146,7 +152,7 @@ class Evaluation:
     def _explain(self, probe: LayerProbe, file: VariantFile, variant: Variant, whole_effects: list[float]) -> None:
         self._progress(f"probing the layers of {file.path.name}")
         try:
-            variant.layers = probe.explain(file.path, graph.load(file.path), whole_effects)
+            variant.layers = probe.explain(file.path, whole_effects)
             reason = "" if variant.layers else "it shares no layer's output name with the float model"
         except RunError as error:
             reason = f"with taps added, {error.message}"
@@ -157,9 +163,19 @@ class Evaluation:
 def _describe_file(variant: Variant) -> None:
     path = Path(variant.path)
     variant.size = path.stat().st_size
-    model = graph.load(path)
-    variant.storage = graph.storage(path, model)
-    variant.size = sum(variant.storage.by_type.values())
+    found = inspect(path)
+    variant.size = found["bytes"]
+    by_type: Counter[str] = Counter()
+    for group in found["bytes_by_type"]:
+        if group["name"] in _STORED_AS:
+            by_type[_STORED_AS[group["name"]]] += group["bytes"]
+    by_type["graph and other"] = max(variant.size - by_type.total(), 0)
+    largest = [
+        Tensor(tensor["name"], _STORED_AS[tensor["type"]], tensor["bytes"])
+        for tensor in found["largest_tensors"]
+        if tensor["type"] in _STORED_AS
+    ]
+    variant.storage = Storage(dict(by_type), largest[:_LISTED_TENSORS])
 
 
 def _play(session: Session, samples: list[Sample], variant: Variant) -> list[Tensors]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import statistics
 from dataclasses import dataclass
 
+from .._measure import Metrics
 from ..errors import Error
-from .report import Metrics, Report, Variant
+from .report import Report, Variant
 
 # The limits of "good" and of "fair". A variant gets the verdict of its worst measure.
 LIMITS = {

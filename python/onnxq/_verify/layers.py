@@ -16,13 +16,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto
 
-from . import metrics
-from .graph import WeightReader, multiply_adds, weight_readers
+from .._measure import metrics
+from .._measure.layers import Tap, WeightReader, load_tapped, multiply_adds, weight_readers
+from .._measure.runtime import Array, RunError, Session, Tensors
 from .report import Layer
-from .runtime import Array, RunError, Session, Tensors
-from .taps import add_taps
 
 # What the second experiment may spend on one variant and branch: a few seconds. It is counted in multiply-adds
 # rather than time so that the result is the same on every machine.
@@ -50,17 +48,15 @@ class _Finding:
 
 
 class LayerProbe:
-    """Holds the float model with taps. ``model`` is edited; ``feeds`` are tried until all layers have run."""
+    """Holds the float model with taps. ``feeds`` are tried until all layers have run."""
 
-    def __init__(
-        self, path: Path, model: ModelProto, kinds: dict[str, str], feeds: Iterable[Tensors], threads: int
-    ) -> None:
+    def __init__(self, path: Path, kinds: dict[str, str], feeds: Iterable[Tensors], threads: int) -> None:
         self._kinds, self._threads = kinds, threads
         self._passes: list[_Pass] = []
-        self._taps = add_taps(model, weight_readers(model), replace=False)
-        if not self._taps:
+        self._taps: dict[WeightReader, Tap] = {}
+        if not (layers := weight_readers(path)):
             return
-        self._session = Session(path, threads, model)
+        self._session, self._taps = load_tapped(path, layers, threads, replace=False)
         self._unchanged = {tap.input: np.zeros((), np.float32) for tap in self._taps.values()}
         unseen = dict.fromkeys(self._taps)
         for feed in feeds:
@@ -76,12 +72,13 @@ class LayerProbe:
         """The effect of all of a variant's layers together, for each pass; ``explain`` needs it."""
         return [self._effect(one, variant, one.feed) for one in self._passes]
 
-    def explain(self, path: Path, model: ModelProto, whole_effects: list[float]) -> list[Layer]:
-        """Measures the layers of the variant ``model``, which is edited."""
-        taps = add_taps(model, list(self._taps), replace=True)
+    def explain(self, path: Path, whole_effects: list[float]) -> list[Layer]:
+        """Measures the layers that the variant at ``path`` shares with the float model."""
+        if not self._taps:
+            return []
+        session, taps = load_tapped(path, list(self._taps), self._threads, replace=True)
         if not taps:
             return []
-        session = Session(path, self._threads, model)
         findings: list[_Finding] = []
         total = 0.0
         for one, whole in zip(self._passes, whole_effects, strict=True):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-Metrics = dict[str, float]
+from .._measure import Metrics
 
 
 @dataclass

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable
 
+from .._terminal import printable, size_text
 from .report import Layer, Model, Report, Variant
 
 _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -20,16 +21,6 @@ _METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "agreement": ("equal", "{:.1%}".format),
 }
 _NAMED_LAYERS = 3
-
-
-def printable(text: str) -> str:
-    """Shows control characters, direction overrides and undecodable bytes as escapes."""
-    return "".join(one if one.isprintable() else one.encode("unicode_escape").decode() for one in text)
-
-
-def size_text(size: float) -> str:
-    unit, name = next(pair for pair in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (0, "B")) if size >= pair[0])
-    return f"{size / unit:.1f} {name}" if unit else f"{size:.0f} B"
 
 
 def _time_text(seconds: float | None) -> str:

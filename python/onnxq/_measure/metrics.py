@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..errors import Error
+from . import Metrics
 from .inputs import Sample
-from .report import Metrics
 from .runtime import Array, Tensors
 from .sound import spectral_distance
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._verify.runtime import Array
+from ..runtime import Array
 
 # A product with fewer rows spends its time on reading and writing the sums.
 _BATCH_ROWS = 1024

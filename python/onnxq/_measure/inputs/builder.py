@@ -10,9 +10,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from ... import _core
 from ...errors import Error
-from .. import graph
-from ..discover import float_models_in
+from ..models import float_models_in
 from ..runtime import Array, Input, Session, Tensors
 from . import media, standins
 from .assets import Assets
@@ -341,7 +341,7 @@ class _ModelInputs:
 
     @cached_property
     def _index_limits(self) -> dict[str, int]:
-        return graph.index_limits(graph.load(self._session.path))
+        return _core.index_limits(self._session.path)
 
 
 def _hidden_states(outputs: Tensors) -> Array:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from .._native import inspect
-from .._terminal import Progress
-from .._verify.inputs import Data, InputBuilder, Inputs, Sample
-from .._verify.inputs.sample import TOKEN_INPUTS, Decoder, is_cache_input
-from .._verify.runtime import Array, Session
+from ..._native import inspect
+from ..._terminal import Progress
+from ..inputs import Data, InputBuilder, Inputs, Sample
+from ..inputs.sample import TOKEN_INPUTS, Decoder, is_cache_input
+from ..runtime import Array, Session
 
 # Texts that are written at once. The weights are then read once for all, but each has a cache of its own.
 _BATCH = 16

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -39,16 +38,14 @@ class Input:
 
 
 class Session:
-    """Callable on a feed. ``edited`` replaces the graph at ``path``, and still finds its external data.
+    """Callable on a feed. ``edited`` is a file to load in the place of ``path``, which errors still name.
 
     A ``frugal`` session gives up some speed to hold no second copy of the weights, to free each value as early as the
     order of the nodes allows, and to leave the cores to numpy between runs.
     """
 
-    def __init__(
-        self, path: Path, threads: int = 0, edited: onnx.ModelProto | None = None, *, frugal: bool = False
-    ) -> None:
-        self.path = path
+    def __init__(self, path: Path, threads: int = 0, edited: Path | None = None, *, frugal: bool = False) -> None:
+        self.path, self._file = path, edited or path
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures arrive as exceptions
@@ -59,12 +56,11 @@ class Session:
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         onnxruntime.set_seed(0)  # random operators then draw the same numbers in every variant
         try:
-            source = str(path) if edited is None else _serialized(edited, path.parent, options)
             start = time.perf_counter()
-            self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(str(self._file), options, providers=["CPUExecutionProvider"])
         except Exception as error:  # the runtime's exceptions share no narrower base
             hint = "check that it is a complete ONNX model, or try a newer onnxruntime"
-            raise RunError(f"{path} does not load in onnxruntime {VERSION}: {str(error).strip()}", hint) from error
+            raise RunError(f"{path} does not load in onnxruntime {VERSION}: {self._reason(error)}", hint) from error
         self.load_seconds = time.perf_counter() - start
         self.inputs = {value.name: self._input(value) for value in self._session.get_inputs()}
         self.outputs: list[str] = [value.name for value in self._session.get_outputs()]
@@ -77,13 +73,16 @@ class Session:
             values = self._session.run(names, typed)
         except Exception as error:
             hint = "if the inputs do not suit the model, give your own in an .npz file with --data"
-            raise RunError(f"{self.path} does not run: {str(error).strip()}", hint) from error
+            raise RunError(f"{self.path} does not run: {self._reason(error)}", hint) from error
         named = zip(names, values, strict=True)
         return {name: value for name, value in named if isinstance(value, np.ndarray) and value.dtype.kind in "fiub"}
 
     def close(self) -> None:
         """Frees the model. What describes its inputs and outputs stays."""
         del self._session
+
+    def _reason(self, error: Exception) -> str:
+        return str(error).strip().replace(str(self._file), str(self.path))
 
     def _input(self, value: Any) -> Input:
         element = value.type.removeprefix("tensor(").removesuffix(")")
@@ -96,11 +95,3 @@ class Session:
         dimensions = value.shape or ()
         shape = tuple(one if isinstance(one, int) and one >= 0 else None for one in dimensions)
         return Input(value.name, dtype, shape, tuple(one if isinstance(one, str) else None for one in dimensions))
-
-
-def _serialized(model: onnx.ModelProto, folder: Path, options: Any) -> bytes:
-    if tuple(int(part) for part in VERSION.split(".")[:2]) >= (1, 21):
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder.absolute()))
-    else:
-        onnx.load_external_data_for_model(model, str(folder))
-    return bytes(model.SerializeToString())

@@ -3,38 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .. import _core
-from .._terminal import Progress
-from .._verify.inputs import Inputs
-from .._verify.runtime import Array, RunError, Session, Tensors
-from .._verify.table import size_text
-from ..errors import Error
-from ..reports import CalibratedModel
+from ... import _core
+from ..._terminal import Progress, size_text
+from ...errors import Error
+from ...reports import CalibratedModel
+from ..inputs import Inputs
+from ..runtime import Array, Session, Tensors
 from .file import CalibrationFile
 from .sums import ChannelMeans, Channels, Hessian, Histogram
 
-
-class _Group(TypedDict):
-    weights: list[str]
-    depth: int
-    outputs: list[str]
-
-
-class _Outputs(TypedDict):
-    """See src/measure/instrument.h."""
-
-    fingerprint: str
-    inputs: list[_Group]
-    extremes: dict[str, list[str]]
-    copies: dict[str, str]
+if TYPE_CHECKING:
+    from ..._core import Observed, ObservedInputs
 
 
 def calibrate_on_feeds(model: Path, feeds: Iterable[Tensors], output: Path) -> None:
@@ -50,29 +36,30 @@ def calibrate_on_feeds(model: Path, feeds: Iterable[Tensors], output: Path) -> N
 
 
 @contextlib.contextmanager
-def _instrumented(model: Path, threads: int, *, only_static: bool) -> Iterator[tuple[Session, _Outputs]]:
+def _instrumented(model: Path, threads: int, *, only_static: bool) -> Iterator[tuple[Session, Observed]]:
     with tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
         path = Path(folder) / "instrumented.onnx"
-        outputs: _Outputs = json.loads(_core.instrument(model, path, only_static=only_static))
-        try:
-            yield Session(path, threads, frugal=True), outputs
-        except RunError as error:
-            raise Error(error.message.replace(str(path), str(model)), error.hint) from error
+        outputs = _core.write_instrumented(model, path, only_static=only_static)
+        yield Session(model, threads, path, frugal=True), outputs
 
 
 class Observer:
     def __init__(self, file: CalibrationFile, memory: int, threads: int, progress: Progress) -> None:
         self._file, self._memory, self._threads, self._progress = file, memory, threads, progress
         self.warnings: list[str] = []
+        self._reports: dict[str, CalibratedModel] = {}
 
-    def observe(self, model: Path, inputs: Inputs) -> CalibratedModel:
-        self._progress(f"loading {model.name}", None)
-        with _instrumented(model, self._threads, only_static=False) as (session, outputs):
-            return self._gather(model, session, outputs, inputs)
+    def observe(self, model: Path, inputs: Callable[[], Inputs]) -> CalibratedModel:
+        """A copy of an earlier model shares its entry in the file, so it needs no inputs and is not run."""
+        fingerprint = _core.fingerprint(model)
+        if fingerprint not in self._reports:
+            samples = inputs()
+            self._progress(f"loading {model.name}", None)
+            with _instrumented(model, self._threads, only_static=False) as (session, outputs):
+                self._reports[fingerprint] = self._gather(model, session, outputs, samples)
+        return {**self._reports[fingerprint], "input": str(model)}
 
-    def _gather(self, model: Path, session: Session, outputs: _Outputs, inputs: Inputs) -> CalibratedModel:
-        # A copy of a model needs no second entry.
-        file = None if outputs["fingerprint"] in self._file.models else self._file
+    def _gather(self, model: Path, session: Session, outputs: Observed, inputs: Inputs) -> CalibratedModel:
         summary = _Summary(outputs)
         passes = self._passes(model, outputs["inputs"])
         for number, members in enumerate(passes):
@@ -87,10 +74,10 @@ class Observer:
                             hessian.add(rows)
             summary.check_finite(model, inputs)
             for index in members:
-                if file and summary.channels[index].rows:
-                    file.add(f"{outputs['fingerprint']}/inputs/{index}/hessian", hessians.pop(index).lower_triangle())
-        if file:
-            summary.save(file, model, inputs.description)
+                if summary.channels[index].rows:
+                    name = f"{outputs['fingerprint']}/inputs/{index}/hessian"
+                    self._file.add(name, hessians.pop(index).lower_triangle())
+        summary.save(self._file, model, inputs.description)
         seen = [
             (group, channels.rows)
             for group, channels in zip(outputs["inputs"], summary.channels, strict=True)
@@ -108,7 +95,7 @@ class Observer:
             "passes": len(passes),
         }
 
-    def _passes(self, model: Path, groups: list[_Group]) -> list[list[int]]:
+    def _passes(self, model: Path, groups: list[ObservedInputs]) -> list[list[int]]:
         """Divides the groups whose Hessian fits into the memory."""
         passes: list[list[int]] = [[]]
         free, largest = self._memory, 0
@@ -133,7 +120,7 @@ class Observer:
 class _Summary:
     """All that the first pass gathers besides Hessians."""
 
-    def __init__(self, outputs: _Outputs) -> None:
+    def __init__(self, outputs: Observed) -> None:
         self._outputs = outputs
         self.channels = [Channels(group["depth"]) for group in outputs["inputs"]]
         self._ends = {
@@ -193,5 +180,5 @@ class _Summary:
         }
 
 
-def _rows(group: _Group, values: Tensors) -> Iterator[Array]:
+def _rows(group: ObservedInputs, values: Tensors) -> Iterator[Array]:
     return (values[name].reshape(-1, group["depth"]) for name in group["outputs"] if values[name].size)

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from .._files import cannot_write, replacing
-from .._verify.runtime import Array
-from ..errors import Error
+from ..._files import cannot_write, replacing
+from ...errors import Error
+from ..runtime import Array
 
 _FORMAT, _VERSION = "onnxq.calibration", "1"
 _ALIGNMENT = 8
