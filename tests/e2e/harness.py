@@ -137,6 +137,7 @@ def assert_close(actual, expected, tolerance):
         assert list(got) == list(wanted)
         for name, value in wanted.items():
             assert got[name].dtype == value.dtype, name
+            assert np.isfinite(got[name]).all(), f"feed {index}, output {name} is not finite"
             error = relative_error(got[name], value)
             assert error <= tolerance, f"feed {index}, output {name}: relative error {error:.4g} > {tolerance}"
 

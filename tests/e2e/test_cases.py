@@ -99,7 +99,7 @@ def test_branches_share_zero_points_at_accuracy_level_4(tmp_path, mode, optimize
 
     def results(level):
         path = quantize(source.model, tmp_path / level, "--accuracy_level", level, modes=[mode])[mode]
-        assert all(len(node.input) == 4 for node in nodes(path, "MatMulNBits"))
+        assert {len(node.input) for node in nodes(path, "MatMulNBits")} == {4}
         return infer(path, source.feeds, optimize)
 
     assert_close(results("4"), results("0"), 0.02)
@@ -163,15 +163,29 @@ def test_wasm_target_unpacks_four_bits_at_load(outputs):
     assert path.stat().st_size < 0.25 * original("plain_mlp").model.ByteSize()
 
 
+# The old script's faults of accuracy, which --compat keeps: one scale for a tensor, and clamping to float16.
+WRONG_UNDER_COMPAT = {
+    "outlier_columns": ("q8", "int8", "uint8"),
+    "integer_valued_tables": ("fp16",),
+    **dict.fromkeys(("weights_above_float16", "weights_below_float16", "positions_and_sizes"), ("fp16", "q4f16")),
+}
+
+
 @every_case
-def test_compat_is_valid(outputs, name):
-    """Its tensors are the old script's, faults of accuracy included, so only validity is asked of it."""
+def test_compat_is_valid_and_as_close_as_the_script(outputs, name):
     source = original(name)
-    for path in outputs(name, "--compat").values():
+    for mode, path in outputs(name, "--compat").items():
         check(path)
         assert interface(path) == interface(source.model)
         if not (IS_ORACLE and has_signed_conv(path)):  # 1.20.1 writes that form but cannot load it.
-            assert_close(infer(path, source.feeds), source.results, np.inf)
+            tolerance = np.inf if mode in WRONG_UNDER_COMPAT.get(name, ()) else TOLERANCE[mode]
+            assert_close(infer(path, source.feeds), source.results, tolerance)
+
+
+@pytest.mark.parametrize("wrong", [np.nan, np.inf])
+def test_no_tolerance_excuses_an_output_that_is_not_finite(wrong):
+    with pytest.raises(AssertionError, match="not finite"):
+        assert_close([{"y": np.full(3, wrong)}], [{"y": np.ones(3)}], np.inf)
 
 
 @pytest.mark.parametrize("mode", ["q8", "uint8", "q4", "q4f16"])

@@ -183,11 +183,12 @@ def test_the_oracle_does_fail_where_we_depart_from_it(tmp_path, name):
     builder, _, flags = UNSOUND[name]
     model, feeds = build(builder)
     expected = harness.infer(model, feeds)
-    with pytest.raises(Exception):  # noqa: B017 (it fails in many ways)
+    with pytest.raises(Exception) as raised:  # It fails in many ways.
         quantized = oracle_8(harness.save(model, tmp_path), "--per_channel" in flags, False, "QUInt8")
         harness.check(quantized)
         for optimize in (True, False):
             harness.assert_close(harness.infer(quantized, feeds, optimize), expected, 0.05)
+    assert str(raised.traceback[-1].path) != __file__, "a slip in this file is no failure of the oracle"
 
 
 @pytest.mark.parametrize("is_symmetric", [True, False])

@@ -119,6 +119,7 @@ def test_a_config_cannot_ask_for_an_unsafe_form(tmp_path, name):
     config.write_text(json.dumps({"per_channel": True, "reduce_range": False, "per_model_config": {"model": entry}}))
     path = quantize(model, tmp_path / "out", "--config", config, modes=["q8"])["q8"]
     assert_portable_conv(path, model, feeds)
+    assert nodes(path, "MatMulInteger") or name == "conv_variants"
     assert all(largest_pair_sum(weight) <= MAX_PAIR_SUM for weight in signed_weights(path))
 
 

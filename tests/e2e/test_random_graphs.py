@@ -62,4 +62,4 @@ def test_every_mode_of_a_random_graph(tmp_path, seed):
                 if name in graph.smooth_outputs:
                     # A chain that magnifies any noise in its weights may magnify rounding too.
                     limit = max(TOLERANCE[mode], 3 * relative_error(noisy[name], value))
-                    assert relative_error(got[name], value) <= limit, (mode, name)
+                    assert relative_error(got[name], value) <= limit < np.inf, (mode, name)

@@ -56,9 +56,10 @@ def test_every_mode_of_a_random_graph(tmp_path, seed):
         harness.check(path)
         assert harness.interface(path) == harness.interface(source), mode
         for got, wanted, noisy in zip(infer(path, graph.feeds), expected, perturbed[WEIGHT_NOISE[mode]], strict=True):
+            assert all(np.isfinite(value).all() for value in got.values()), path
             for name in graph.smooth_outputs:
                 limit = max(TOLERANCE[mode], 3 * relative_error(noisy[name], wanted[name]))
-                assert relative_error(got[name], wanted[name]) <= limit, (path, name)
+                assert relative_error(got[name], wanted[name]) <= limit < np.inf, (path, name)
 
 
 @pytest.mark.parametrize("mode", ["q4", "q2"])

@@ -37,7 +37,7 @@ def converted(request, tmp_path_factory):
 def test_each_variant_computes_what_pytorch_does(converted, suffix, limit):
     outputs = families.onnx_outputs(converted.family, converted.folder, suffix)
     errors = {name: families.error(outputs[name], want) for name, want in converted.expected.items()}
-    assert max(errors.values()) <= limit, errors
+    assert errors and all(error <= limit for error in errors.values()), errors  # max() would hide a NaN.
 
 
 def test_the_sample_config_gives_its_sub_models_and_weight_types(converted):
