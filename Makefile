@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
+WEBGPU_FLAGS ?=
 FUZZERS ?= reader pipeline json
 SECONDS := 60
 
@@ -44,7 +45,7 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 .PHONY: all python configure install clean demo format golden test lint lint-format lint-tidy lint-ruff lint-mypy \
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
-	bench-calibrated bench-scale acceptance
+	bench-calibrated bench-scale acceptance acceptance-webgpu test-webgpu
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -148,7 +149,7 @@ lint-tidy: configure $(WHEEL)/.configured $(LINT)/.ready
 
 # Tests
 
-test: test-unit test-e2e test-oracle test-python test-install test-package test-sanitize test-fuzz \
+test: test-unit test-e2e test-oracle test-webgpu test-python test-install test-package test-sanitize test-fuzz \
 	test-threads lint
 
 test-unit: configure
@@ -186,6 +187,9 @@ test-oracle: all python $(ORACLE)/.ready $(NEWEST)/.ready
 	$(call pytest,$(ORACLE)) tests/e2e
 	$(call pytest,$(ORACLE),python) $(addprefix tests/python/test_,quantize_dynamic_oracle.py calibrated.py static.py)
 
+test-webgpu: all $(NEWEST)/.ready build/webgpu/.ready
+	$(call pytest,$(NEWEST)) tests/webgpu
+
 test-python: all python $(EXPORT)/.ready build/.browser
 	$(call pytest,$(EXPORT),python) tests/python
 
@@ -214,5 +218,8 @@ bench-calibrated: build/llama/.ready
 bench-scale: all $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/scale.py
 
-acceptance: all python $(EXPORT)/.ready build/.browser
+acceptance: acceptance-webgpu all python $(EXPORT)/.ready build/.browser
 	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py
+
+acceptance-webgpu: all $(EXPORT)/.ready build/webgpu/.ready
+	PYTHONPATH=bench:tests/e2e $(EXPORT)/bin/python tests/webgpu/acceptance.py $(WEBGPU_FLAGS)

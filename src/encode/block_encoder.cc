@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 
 #include "encode/encoder.h"
@@ -33,6 +34,7 @@ class BlockEncoder final : public Encoder {
                 spec.rule == BlockSpec::Rule::kSearch, spec.scale_type == ElementType::kHalf} {
     require(spec.bits == 2 || spec.bits == 4, "2 or 4 bits");
     require(is_float_or_half(spec.scale_type), "scales of float32 or float16");
+    require(spec.spare_channels >= 0, "a count of spare channels");
     require_block_size(spec.block_size);
     require_depth(spec.factors, shape_.columns);
     require_depth(spec.importance, shape_.columns);
@@ -43,7 +45,7 @@ class BlockEncoder final : public Encoder {
             "a Hessian of the depth");
   }
 
-  std::uint64_t channels() const { return shape_.rows; }
+  std::uint64_t channels() const { return shape_.rows + static_cast<std::uint64_t>(spec_.spare_channels); }
   std::uint64_t blocks() const { return ceil_div(shape_.columns, format_.block_size); }
   std::uint64_t codes_per_byte() const { return 8 / static_cast<std::uint64_t>(format_.bits); }
   std::uint64_t block_bytes() const { return format_.block_size / codes_per_byte(); }
@@ -67,9 +69,7 @@ class BlockEncoder final : public Encoder {
   void encode(const Tile& tile, const Findings& findings, const Outputs& outputs, Scratch& scratch) const override {
     const auto [channels, depth] = tile.by_channel(spec_.channels);
     const Region region{channels, {depth.first / format_.block_size, ceil_div(depth.size, format_.block_size)}};
-    const std::uint64_t words = block_bytes() / sizeof(std::uint32_t);
-    const kernels::BlockOutput out{scratch.take<std::uint32_t>(region.size() * words),
-                                   scratch.take<float>(region.size()), scratch.take<std::uint8_t>(region.size())};
+    const kernels::BlockOutput out = take_output(region, scratch);
     const kernels::Channels values = tile.channels(spec_.channels, spec_.factors);
     if (const auto* prepared = dynamic_cast<const PreparedFeedback*>(findings.preparation)) {
       const auto work = scratch.take<float>(kernels::feedback_work_size(depth.size, format_.block_size));
@@ -77,17 +77,42 @@ class BlockEncoder final : public Encoder {
     } else {
       kernels::encode_blocks(values, format_, steps_of(spec_.importance, depth), out);
     }
+    write(region, out, outputs, scratch);
+    if (channels.first + channels.size == shape_.rows) write_spare_channels(region.columns, out, outputs, scratch);
+  }
 
-    outputs.write(kCodes, blocks() * words, {channels, {region.columns.first * words, region.columns.size * words}},
+ private:
+  bool has_feedback() const { return spec_.hessian.triangle != nullptr; }
+  std::uint64_t block_words() const { return block_bytes() / sizeof(std::uint32_t); }
+
+  kernels::BlockOutput take_output(const Region& region, Scratch& scratch) const {
+    return {scratch.take<std::uint32_t>(region.size() * block_words()), scratch.take<float>(region.size()),
+            scratch.take<std::uint8_t>(region.size())};
+  }
+
+  // `room` is that of at least one channel, and is overwritten.
+  void write_spare_channels(const Interval& columns, const kernels::BlockOutput& room, const Outputs& outputs,
+                            Scratch& scratch) const {
+    const kernels::BlockOutput zeros{room.codes.first(columns.size * block_words()), room.scales.first(columns.size),
+                                     room.zeros.first(columns.size)};
+    std::ranges::fill(zeros.codes, 0);
+    std::ranges::fill(zeros.scales, 0);
+    std::ranges::fill(zeros.zeros, 0);
+    for (std::uint64_t channel = shape_.rows; channel < channels(); ++channel) {
+      write({{channel, 1}, columns}, zeros, outputs, scratch);
+    }
+  }
+
+  void write(const Region& region, const kernels::BlockOutput& out, const Outputs& outputs, Scratch& scratch) const {
+    const Scratch::Scope scope(scratch);
+    const std::uint64_t words = block_words();
+    outputs.write(kCodes, blocks() * words, {region.rows, {region.columns.first * words, region.columns.size * words}},
                   out.codes);
     outputs.write_floats(kScales, blocks(), region, out.scales, spec_.scale_type, scratch);
     outputs.write_floats(kWideScales, blocks(), region, out.scales, ElementType::kFloat, scratch);
     outputs.write_floats(kScriptScales, blocks(), region, out.scales, ElementType::kHalf, scratch, kScriptHalf);
     if (outputs.wants(kZeroPoints)) write_zero_points(region, out.zeros, outputs, scratch);
   }
-
- private:
-  bool has_feedback() const { return spec_.hessian.triangle != nullptr; }
 
   // The spare bits of a channel's last byte hold the middle code.
   void write_zero_points(const Region& region, std::span<const std::uint8_t> zeros, const Outputs& outputs,

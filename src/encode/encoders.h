@@ -75,6 +75,7 @@ struct BlockSpec {
   // For kSearch with float16 scales and `importance`, which must be in proportion to its diagonal after `factors`:
   // rounding errors are fed back, so that they cancel on the inputs that it describes.
   Hessian hessian;
+  std::int64_t spare_channels = 0;  // N counts this many more than the source has, which come last and are zero.
 
   bool operator==(const BlockSpec&) const = default;
 };

@@ -22,6 +22,9 @@ struct TargetTraits {
   bool block_gather;     // GatherBlockQuantized on packed bytes with zero points.
   bool loads_external_data;
   bool only_q8;  // It looks for no other file.
+
+  // Whether the WebGPU back end of Transformers.js 3 is among its runtimes.
+  bool has_tjs3_webgpu() const { return target == Target::kDefault || target == Target::kWasm; }
 };
 
 std::span<const TargetTraits> all_targets();

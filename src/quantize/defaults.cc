@@ -146,8 +146,9 @@ std::string Defaults::reason_to_keep(const Weight& weight) const {
 }
 
 Scheme Defaults::eight_bits(const Weight& weight) const {
-  // No WebGPU back end has the integer operators, so the 4-bit modes use floats that unpack at load.
-  if (!settings_.is_eight_bit()) return {.storage = kInt8, .weight_only = true};
+  // No WebGPU back end has the integer operators, so the 4-bit modes use floats that unpack at load. That of
+  // Transformers.js 4 can look up bytes, but only unsigned ones.
+  if (!settings_.is_eight_bit()) return {.storage = weight.is_only_looked_up() ? kUint8 : kInt8, .weight_only = true};
 
   Scheme scheme{.storage = settings_.weight_type == WeightType::kQInt8 ? kInt8 : kUint8,
                 .per_tensor = !settings_.per_channel,

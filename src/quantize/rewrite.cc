@@ -17,6 +17,9 @@
 namespace onnxq {
 namespace {
 
+// A table of positions or token types is about this small.
+constexpr std::int64_t kMostUnpackedTableElements = std::int64_t{1} << 20;
+
 struct StoredWeight {
   const Weight* weight = nullptr;
   std::unique_ptr<Codec> codec;
@@ -62,8 +65,12 @@ class Rewriter {
     stored.factors = balance.factors;
     if (balance.factors) stored.inverse_factors = inverse_of(balance.factors, weight);
 
+    // In the modes for WebGPU, a small 8-bit table unpacks at load. Its lookup is then one dispatch in every client.
+    const bool looks_up_codes = !scheme.is_eight_bit() || context_.settings.is_eight_bit() ||
+                                weight.tensor->elements() > kMostUnpackedTableElements;
     for (const Reader& reader : weight.readers) {
-      const bool has_operator = reader.role == Role::kLookup || (!scheme.weight_only && reader.role < Role::kLinear);
+      const bool has_operator =
+          reader.role == Role::kLookup ? looks_up_codes : !scheme.weight_only && reader.role < Role::kLinear;
       if (has_operator && reader.channels == weight.channels)
         matches_[{reader.node, reader.input}] = {&stored, &reader};
     }

@@ -10,7 +10,11 @@
 #include "formats/onnx/layout.h"
 #include "kernels/simd.h"
 #include "lower/block_guards.h"
+#include "lower/cache_guards.h"
 #include "lower/half/convert.h"
+#include "lower/lookup_guards.h"
+#include "lower/tied_tables.h"
+#include "options/target.h"
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
 #include "passes/normalise.h"
@@ -91,9 +95,15 @@ class Pipeline {
     remove_dead_code(model);
     if (context.settings.computes_in_half()) {
       inline_functions(model, Inline::kAll);
+      if (!context.settings.compat) share_tied_tables(model);
       convert_to_half(model, context);
       remove_dead_code(model);
       guard_block_products(model);
+    }
+    // The 8-bit modes are not for WebGPU, which has none of their operators.
+    if (!context.settings.compat && !context.settings.is_eight_bit()) {
+      if (traits(context.settings.target).has_tjs3_webgpu()) guard_lookups(model);
+      guard_attention_caches(model);
     }
     return model;
   }

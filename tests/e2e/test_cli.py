@@ -10,15 +10,14 @@ import pytest
 from cases import CASES, Graph
 from harness import (
     DEFAULT_MODES,
-    attributes,
     command,
     contents,
-    nodes,
     output_path,
     quantize,
     run,
     run_on_terminal,
     save,
+    tensors,
 )
 
 
@@ -202,9 +201,8 @@ def test_the_old_scripts_flags_work(model, tmp_path, verb):
     assert list(config) == ["q8", "q4"]
     assert (config["q8"]["per_channel"], config["q8"]["reduce_range"]) == (False, True)
     assert config["q4"] == {"block_size": 64, "is_symmetric": False, "accuracy_level": 4}
-    assert {attributes(node)["block_size"] for node in nodes(output_path(tmp_path / "out", "q4"), "MatMulNBits")} == {
-        64
-    }
+    stored = tensors(output_path(tmp_path / "out", "q4")).values()
+    assert {2 * codes.shape[2] for codes in stored if codes.ndim == 3} == {64}
 
 
 @pytest.mark.parametrize(

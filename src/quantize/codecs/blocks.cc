@@ -3,12 +3,14 @@
 // packs.
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/text.h"
 #include "options/target.h"
 #include "quantize/codecs/codec.h"
 
@@ -22,6 +24,10 @@ constexpr std::array<float, 16> kNf4Levels = {
 constexpr std::array<float, 8> kFp4Levels = {0.0F, 1.0F / 192, 2.0F / 3, 1.0F, 1.0F / 3, 1.0F / 2, 1.0F / 6, 1.0F / 4};
 
 constexpr int kPackingLevel = 4;
+// Older forms of Slice have no negative axes and those of Pad no computed widths, and ranks are not known here.
+constexpr std::int64_t kOpsetWithRankFreePadding = 11;
+constexpr std::int64_t kWordBytes = 4;
+constexpr int kLargestTjs3Block = 32;
 
 class BlockCodec final : public Codec {
  public:
@@ -32,7 +38,10 @@ class BlockCodec final : public Codec {
         prologue_(request.prologue),
         shared_(request.shared),
         bits_(scheme_.storage == Scheme::Storage::kQ2 ? 2 : 4),
-        blocks_(ceil_div(weight_.depth(), scheme_.block_size)) {
+        parts_(meets_tjs3_kernel() ? ceil_div(scheme_.block_size, kLargestTjs3Block) : 1),
+        block_size_(scheme_.block_size / parts_),
+        blocks_(ceil_div(weight_.depth(), scheme_.block_size) * parts_),
+        channels_(stored_channel_count()) {
     const bool halves = weight_.tensor->type == ElementType::kHalf ||
                         suits_half(request.context.probe.facts(*weight_.tensor).extremes.largest_finite);
     scale_type_ = halves ? ElementType::kHalf : ElementType::kFloat;
@@ -45,21 +54,27 @@ class BlockCodec final : public Codec {
     }
 
     const auto store = [&](std::string_view suffix, const TensorPtr& tensor) {
-      const Dims by_channel = {weight_.channel_count(), tensor->elements() / weight_.channel_count()};
+      const Dims by_channel = {channels_, tensor->elements() / channels_};
       return prologue_.constant(suffix, packing_ == Packing::kAfterFolding ? reshaped(tensor, by_channel) : tensor);
     };
     codes_ = store("quantized", tensors.codes);
-    if (packing_ == Packing::kAfterFolding) codes_ = prologue_.reshape(codes_, tensors.codes->dims);
+    if (packing_ == Packing::kAfterFolding || parts_ > 1) {
+      codes_ = prologue_.reshape(codes_, {channels_, blocks_, block_size_ / per_byte()});
+    }
     scales_[scale_type_] = store("scales", tensors.scales);
     if (tensors.zero_points) zero_points_ = store("zero_points", tensors.zero_points);
+    if (parts_ > 1) split_blocks();
   }
 
   Result multiply(Builder& builder, Activations& /*activations*/, const Operand& operand) override {
-    std::vector<Attribute> attributes = {int_attribute("K", weight_.depth()),
-                                         int_attribute("N", weight_.channel_count()),
-                                         int_attribute("block_size", scheme_.block_size)};
+    // WebGPU in Transformers.js 3 multiplies the padding of the last block by whatever follows the row in its buffer.
+    // That may be NaN, so it would not help if the padding stood for zero.
+    const std::int64_t depth = meets_tjs3_kernel() ? padded_depth() : weight_.depth();
+    std::vector<Attribute> attributes = {int_attribute("K", depth), int_attribute("N", channels_),
+                                         int_attribute("block_size", block_size_)};
     const ElementType type = multiplies_in_half_ && packing_ == Packing::kNone ? operand.type : ElementType::kFloat;
-    std::vector<ValueId> inputs = {balanced(builder, operand, type), codes_, scales(type)};
+    std::vector<ValueId> inputs = {add_padding(builder, balanced(builder, operand, type), type, depth), codes_,
+                                   scales(type)};
     if (scheme_.is_bnb4()) {
       attributes.push_back(int_attribute("quant_type", scheme_.storage == Scheme::Storage::kNf4 ? 1 : 0));
       return {builder.op("MatMulBnb4", std::move(inputs), std::move(attributes), kMicrosoftDomain), type};
@@ -72,18 +87,18 @@ class BlockCodec final : public Codec {
     if (packing_ == Packing::kAfterFolding) {
       for (ValueId& input : std::span(inputs).subspan(2)) input = builder.reshape(input, {-1});
     }
-    return {builder.op("MatMulNBits", std::move(inputs), std::move(attributes), kMicrosoftDomain), type};
+    const ValueId product = builder.op("MatMulNBits", std::move(inputs), std::move(attributes), kMicrosoftDomain);
+    return {drop_padding(builder, product, weight_.channel_count(), channels_), type};
   }
 
   ValueId look_up(Builder& builder, ValueId indices) override {
+    const ValueId places = past_spare_channels(builder, indices);
     const ValueId blocks = can_gather_blocks()
-                               ? gather_block_quantized(builder, indices)
-                               : decode(builder, [&](ValueId whole) { return builder.op("Gather", {whole, indices}); });
-    const ValueId padded_depth = prologue_.constant("depth", make_int64s(Dims{blocks_ * scheme_.block_size}));
-    const ValueId shape =
-        builder.op("Concat", {builder.op("Shape", {indices}), padded_depth}, {int_attribute("axis", 0)});
-    const ValueId rows =
-        drop_padding(builder, builder.op("Reshape", {blocks, shape}), weight_.depth(), blocks_ * scheme_.block_size);
+                               ? gather_block_quantized(builder, places)
+                               : decode(builder, [&](ValueId whole) { return builder.op("Gather", {whole, places}); });
+    const ValueId depth = prologue_.constant("depth", make_int64s(Dims{padded_depth()}));
+    const ValueId shape = builder.op("Concat", {builder.op("Shape", {indices}), depth}, {int_attribute("axis", 0)});
+    const ValueId rows = drop_padding(builder, builder.op("Reshape", {blocks, shape}), weight_.depth(), padded_depth());
     if (weight_.tensor->rank() == 2) return rows;
     const ValueId row_shape = prologue_.constant("shape", make_int64s(std::span(weight_.tensor->dims).subspan(1)));
     return builder.op("Reshape", {rows, builder.op("Concat", {builder.op("Shape", {indices}), row_shape},
@@ -91,10 +106,10 @@ class BlockCodec final : public Codec {
   }
 
   ValueId unpack() override {
-    const std::int64_t padded_depth = blocks_ * scheme_.block_size;
-    ValueId values = prologue_.reshape(decode(prologue_, [](ValueId whole) { return whole; }),
-                                       {weight_.channel_count(), padded_depth});
-    values = drop_padding(prologue_, values, weight_.depth(), padded_depth);
+    ValueId values =
+        prologue_.reshape(decode(prologue_, [](ValueId whole) { return whole; }), {channels_, padded_depth()});
+    values = drop_padding(prologue_, values, weight_.depth(), padded_depth());
+    values = drop_padding(prologue_, values, weight_.channel_count(), channels_, 0);
     if (weight_.channels.axis == Axis::kColumns) values = prologue_.transpose(values);
     return weight_.tensor->dims == Dims{weight_.channels.rows, weight_.columns()}
                ? values
@@ -106,7 +121,7 @@ class BlockCodec final : public Codec {
   // are not constants of the node's own graph by then, it computes garbage and says nothing.
   enum class Packing : std::uint8_t {
     kNone,
-    // All three are initializers, of the node's type.
+    // All three are initializers, of the node's type, or all three become that by constant folding.
     kFromInitializers,
     // Subgraphs share the stored tensors, and each has a Reshape that constant folding turns into a copy of its own.
     // The codes pass through a Reshape too, in the main graph: where folding is switched off, nothing is packed.
@@ -131,11 +146,64 @@ class BlockCodec final : public Codec {
         product == nullptr || (product->type == ElementType::kHalf && multiplies_in_half_)) {
       return Packing::kNone;
     }
+    if (parts_ > 1 && settings_.computes_in_half()) return Packing::kNone;
     if (!is_multiplied_in_subgraph()) return Packing::kFromInitializers;
     return settings_.computes_in_half() ? Packing::kNone : Packing::kAfterFolding;
   }
 
   std::int64_t per_byte() const { return 8 / bits_; }
+  std::int64_t padded_depth() const { return blocks_ * block_size_; }
+
+  bool meets_tjs3_kernel() const {
+    return traits(settings_.target).has_tjs3_webgpu() && scheme_.is_blocks() && !scheme_.weight_only &&
+           weight_.reader(Role::kProduct) != nullptr;
+  }
+
+  // WebGPU in Transformers.js 3 reads zero points as words, and refuses any bytes left over. Spare channels fill them.
+  std::int64_t stored_channel_count() const {
+    const std::int64_t count = weight_.channel_count();
+    const bool fills_words = scheme_.symmetric || count * ceil_div(blocks_, per_byte()) % kWordBytes == 0;
+    return fills_words || !meets_tjs3_kernel() ? count : round_up(count, kWordBytes);
+  }
+
+  // WebGPU in Transformers.js 3 misreads blocks of more than 32. The file keeps one scale and zero point for each, and
+  // constant folding repeats them for its parts.
+  void split_blocks() {
+    const Dims dims = packing_ == Packing::kAfterFolding ? Dims{channels_, -1} : Dims{-1};
+    const ValueId firsts = prologue_.constant("parts", make_int64s(Dims(static_cast<std::size_t>(parts_))));
+    ValueId& scales = scales_[scale_type_];
+    scales = prologue_.reshape(
+        prologue_.op("Gather", {prologue_.reshape(scales, {-1, 1}), firsts}, {int_attribute("axis", 1)}), dims);
+    if (zero_points_ == kAbsent) return;
+
+    // A byte holds two zero points, and becomes a run of bytes that hold the first and a run that hold the second.
+    ValueId& table = shared_[formatted("zero points of {} parts", parts_)];
+    if (table == kAbsent) {
+      std::vector<float> runs;
+      for (unsigned byte = 0; byte < 256; ++byte) {
+        for (const unsigned zero : {byte % 16, byte / 16})
+          runs.insert(runs.end(), parts_ / 2, static_cast<float>(zero * 0x11));
+      }
+      table = prologue_.constant("runs", make_floats({256, parts_}, runs));
+    }
+    ValueId bytes =
+        prologue_.op("Gather", {table, prologue_.cast(zero_points_, ElementType::kUint8, ElementType::kInt32)});
+    bytes = prologue_.reshape(bytes, {channels_, -1});
+    bytes = drop_padding(prologue_, bytes, blocks_ / 2, ceil_div(blocks_ / parts_, 2) * parts_);
+    zero_points_ = prologue_.reshape(prologue_.cast(bytes, ElementType::kFloat, ElementType::kUint8), dims);
+  }
+
+  // Negative indices count from the end, so they must skip the spare channels. The quotient is -1 for them, else 0.
+  ValueId past_spare_channels(Builder& builder, ValueId indices) {
+    const std::int64_t count = weight_.channel_count();
+    if (channels_ == count) return indices;
+    const auto number = [&](std::int64_t value) {
+      return prologue_.constant("count", reshaped(make_int64s(Dims{value}), {}));
+    };
+    const ValueId wide = builder.cast(indices, ElementType::kUndefined, ElementType::kInt64);
+    const ValueId quotient = builder.op("Div", {builder.op("Sub", {wide, number(count - 1)}), number(count)});
+    return builder.op("Add", {wide, builder.op("Mul", {quotient, number(channels_ - count)})});
+  }
 
   BlockTensors encode(const CodecRequest& request) const {
     const Channels& channels = weight_.channels;
@@ -146,9 +214,10 @@ class BlockCodec final : public Codec {
       return {.codes = tensors.codes, .scales = tensors.absmax};
     }
     return request.context.encoders.blocks(
-        weight_.tensor, {channels.rows, channels.axis, bits_, scheme_.block_size, scheme_.symmetric,
-                         scheme_.rtn ? BlockSpec::Rule::kRound : BlockSpec::Rule::kSearch, scale_type_,
-                         request.balance.factors, request.balance.importance, request.balance.hessian});
+        weight_.tensor,
+        {channels.rows, channels.axis, bits_, scheme_.block_size, scheme_.symmetric,
+         scheme_.rtn ? BlockSpec::Rule::kRound : BlockSpec::Rule::kSearch, scale_type_, request.balance.factors,
+         request.balance.importance, request.balance.hessian, channels_ - weight_.channel_count()});
   }
 
   ValueId scales(ElementType type) {
@@ -179,29 +248,54 @@ class BlockCodec final : public Codec {
     return builder.op("Gather", {table, builder.cast(bytes, ElementType::kUint8, ElementType::kInt32)});
   }
 
-  ValueId drop_padding(Builder& builder, ValueId padded, std::int64_t length, std::int64_t padded_length) {
-    if (length == padded_length) return padded;
-    if (builder.opset() >= 11) {
-      const auto list = [&](std::int64_t value) { return prologue_.constant("bound", make_int64s(Dims{value})); };
-      return builder.op("Slice", {padded, list(0), list(length), list(-1)});
+  ValueId list(std::int64_t value) { return prologue_.constant("bound", make_int64s(Dims{value})); }
+
+  // [..., depth of the weight] -> [..., padded_length], ending in zeros
+  ValueId add_padding(Builder& builder, ValueId rows, ElementType type, std::int64_t padded_length) {
+    const std::int64_t length = weight_.depth();
+    if (length == padded_length) return rows;
+    if (builder.opset() >= kOpsetWithRankFreePadding) {
+      const ValueId before = builder.op("Mul", {builder.op("Shape", {rows}), list(0)});
+      const ValueId after = builder.op("Slice", {before, list(0), list(-1)});
+      const ValueId widths =
+          builder.op("Concat", {before, after, list(padded_length - length)}, {int_attribute("axis", 0)});
+      return builder.op("Pad", {rows, widths});
     }
-    // Older forms of Slice have no negative axes, and the rank of a lookup is not known.
+    const std::string key = formatted("{} of {}", length, padded_length);
+    ValueId& places = shared_["places " + key];
+    ValueId& mask = shared_["mask " + key];
+    if (places == kAbsent) {
+      Dims steps(static_cast<std::size_t>(padded_length));
+      std::iota(steps.begin(), steps.begin() + length, 0);
+      std::vector<float> ones(steps.size());
+      std::fill_n(ones.begin(), length, 1);
+      places = prologue_.constant("places", make_int64s(steps));
+      mask = prologue_.constant("mask", make_floats({padded_length}, ones));
+    }
+    const ValueId longer = builder.op("Gather", {rows, places}, {int_attribute("axis", -1)});
+    return builder.op("Mul", {longer, builder.cast(mask, ElementType::kFloat, type)});
+  }
+
+  ValueId drop_padding(Builder& builder, ValueId padded, std::int64_t length, std::int64_t padded_length,
+                       std::int64_t axis = -1) {
+    if (length == padded_length) return padded;
+    if (builder.opset() >= kOpsetWithRankFreePadding)
+      return builder.op("Slice", {padded, list(0), list(length), list(axis)});
     Dims kept(static_cast<std::size_t>(length));
     std::iota(kept.begin(), kept.end(), 0);
-    return builder.op("Gather", {padded, prologue_.constant("kept", make_int64s(kept))}, {int_attribute("axis", -1)});
+    return builder.op("Gather", {padded, prologue_.constant("kept", make_int64s(kept))}, {int_attribute("axis", axis)});
   }
 
   void prepare_decoding() {
     if (block_codes_ != kAbsent) return;
-    const std::int64_t channels = weight_.channel_count();
-    block_codes_ = scheme_.is_bnb4() ? prologue_.reshape(codes_, {channels, blocks_, scheme_.block_size / 2}) : codes_;
-    block_scales_ = prologue_.reshape(scales(ElementType::kFloat), {channels, blocks_, 1, 1});
+    block_codes_ = scheme_.is_bnb4() ? prologue_.reshape(codes_, {channels_, blocks_, scheme_.block_size / 2}) : codes_;
+    block_scales_ = prologue_.reshape(scales(ElementType::kFloat), {channels_, blocks_, 1, 1});
     if (zero_points_ == kAbsent) return;
     const std::int64_t padded_blocks = round_up(blocks_, per_byte());
     ValueId zeros = levels(prologue_, zero_points_);
     if (padded_blocks != blocks_)
-      zeros = drop_padding(prologue_, prologue_.reshape(zeros, {channels, padded_blocks}), blocks_, padded_blocks);
-    block_zeros_ = prologue_.reshape(zeros, {channels, blocks_, 1, 1});
+      zeros = drop_padding(prologue_, prologue_.reshape(zeros, {channels_, padded_blocks}), blocks_, padded_blocks);
+    block_zeros_ = prologue_.reshape(zeros, {channels_, blocks_, 1, 1});
   }
 
   // The values of the channels that `select` picks, as [..., blocks, bytes, per_byte].
@@ -223,7 +317,7 @@ class BlockCodec final : public Codec {
   ValueId gather_block_quantized(Builder& builder, ValueId indices) {
     std::vector<ValueId> inputs = {codes_, scales(ElementType::kFloat)};
     if (zero_points_ != kAbsent) inputs.push_back(zero_points_);
-    for (ValueId& input : inputs) input = prologue_.reshape(input, {weight_.channel_count(), -1});
+    for (ValueId& input : inputs) input = prologue_.reshape(input, {channels_, -1});
     inputs.insert(inputs.begin() + 1, indices);
     return builder.op("GatherBlockQuantized", std::move(inputs),
                       {int_attribute("gather_axis", 0), int_attribute("quantize_axis", 1),
@@ -237,7 +331,11 @@ class BlockCodec final : public Codec {
   Builder prologue_;
   SharedConstants& shared_;
   int bits_;
-  std::int64_t blocks_;  // In each channel.
+  // Operators see each stored block as this many, of `block_size_` each.
+  int parts_;
+  int block_size_;
+  std::int64_t blocks_;    // In each channel.
+  std::int64_t channels_;  // With the spare ones.
   ElementType scale_type_ = ElementType::kHalf;
   bool multiplies_in_half_ = false;
   Packing packing_ = Packing::kNone;

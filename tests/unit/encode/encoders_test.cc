@@ -132,6 +132,18 @@ TEST(BlockEncoder, HasTheLayoutOfMatMulNBits) {
   }
 }
 
+TEST(BlockEncoder, SpareChannelsFollowTheOthersAndAreZero) {
+  const TensorPtr source = source_of(gaussian(std::size_t{128} * 3), {128, 3});
+  const auto bytes = [&](std::int64_t spare) {
+    const BlockTensors tensors = Encoders().blocks(source, {.rows = 128, .spare_channels = spare});
+    EXPECT_EQ(tensors.codes->dims, (Dims{3 + spare, 4, 16}));
+    return written({tensors.codes, tensors.scales, tensors.zero_points, tensors.wide_scales}).tensors;
+  };
+  std::vector<Octets> expected = bytes(0);
+  for (Octets& part : expected) part.resize(part.size() / 3 * 5);
+  EXPECT_EQ(bytes(2), expected);
+}
+
 TEST(BlockEncoder, Float16SourcesGiveFloat16Scales) {
   const TensorPtr source = source_of(gaussian(std::size_t{64} * 5), {5, 64}, ElementType::kHalf);
   const BlockTensors tensors = Encoders().blocks(

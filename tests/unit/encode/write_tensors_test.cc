@@ -36,9 +36,13 @@ std::vector<TensorPtr> all_forms(const TensorPtr& source) {
       forms.insert(forms.end(), {int8.codes, int8.scales, int8.zero_points});
     }
     for (const int bits : {2, 4}) {
-      const BlockTensors blocks = encoders.blocks(
-          source,
-          {.rows = rows, .channels = axis, .bits = bits, .block_size = 16, .factors = scaling, .importance = scaling});
+      const BlockTensors blocks = encoders.blocks(source, {.rows = rows,
+                                                           .channels = axis,
+                                                           .bits = bits,
+                                                           .block_size = 16,
+                                                           .factors = scaling,
+                                                           .importance = scaling,
+                                                           .spare_channels = bits - 2});
       forms.insert(forms.end(), {blocks.codes, blocks.scales, blocks.zero_points});
     }
     const Bnb4Tensors bnb4 = encoders.bnb4(source, {.rows = rows, .channels = axis, .block_size = 32});
