@@ -6,6 +6,7 @@ CMAKE_FLAGS ?=
 PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
 WEBGPU_FLAGS ?=
+BACKEND_FLAGS ?=
 FUZZERS ?= reader pipeline json
 SECONDS := 60
 
@@ -45,7 +46,7 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 .PHONY: all python configure install clean demo format golden test lint lint-format lint-tidy lint-ruff lint-mypy \
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
-	bench-calibrated bench-scale acceptance acceptance-webgpu test-webgpu
+	bench-calibrated bench-scale acceptance acceptance-backend acceptance-webgpu test-webgpu
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -218,8 +219,11 @@ bench-calibrated: build/llama/.ready
 bench-scale: all $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/scale.py
 
-acceptance: acceptance-webgpu all python $(EXPORT)/.ready build/.browser
+acceptance: acceptance-backend acceptance-webgpu all python $(EXPORT)/.ready build/.browser
 	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py
 
 acceptance-webgpu: all $(EXPORT)/.ready build/webgpu/.ready
 	PYTHONPATH=bench:tests/e2e $(EXPORT)/bin/python tests/webgpu/acceptance.py $(WEBGPU_FLAGS)
+
+acceptance-backend: all $(NEWEST)/.ready
+	PYTHONPATH=tests/e2e $(NEWEST)/bin/python tests/backend/run.py $(BACKEND_FLAGS)

@@ -10,7 +10,6 @@
 namespace onnxq {
 namespace {
 
-constexpr std::int64_t kMostSampledChannels = 4096;
 constexpr std::int64_t kElementsPerRead = std::int64_t{1} << 15;
 
 // In a fixed order that the compiler can still vectorise.
@@ -61,13 +60,13 @@ std::vector<float> activation_profile(const Norm& norm) {
   return relative_to_median(std::move(sizes));
 }
 
-std::vector<float> weight_profile(const Weight& weight) {
+std::vector<float> weight_profile(const Weight& weight, std::int64_t most_channels) {
   std::vector<float> sizes(static_cast<std::size_t>(weight.depth()));
   if (weight.channels.axis == Axis::kColumns) {
-    for_sampled_rows(weight, 1, std::min(weight.columns(), kMostSampledChannels),
+    for_sampled_rows(weight, 1, std::min(weight.columns(), most_channels),
                      [&](std::int64_t row, std::span<const float> values) { sizes[row] = sum_of_magnitudes(values); });
   } else {
-    for_sampled_rows(weight, std::max<std::int64_t>(1, weight.channels.rows / kMostSampledChannels), weight.columns(),
+    for_sampled_rows(weight, std::max<std::int64_t>(1, weight.channels.rows / most_channels), weight.columns(),
                      [&](std::int64_t, std::span<const float> values) {
                        for (std::size_t step = 0; step < sizes.size(); ++step) sizes[step] += std::abs(values[step]);
                      });

@@ -12,6 +12,8 @@ namespace {
 constexpr std::int64_t kRuns = 16;
 constexpr std::int64_t kRunLength = 256;
 constexpr std::int64_t kLargestReadWhole = 16384;
+// Less than this masks nothing.
+constexpr float kLeastOutlier = 32;
 
 std::vector<float> sample(const Tensor& tensor) {
   if (tensor.elements() <= kLargestReadWhole) return read_floats(tensor);
@@ -49,6 +51,11 @@ ValueFacts describe(const std::vector<float>& values) {
 }
 
 }  // namespace
+
+float outlier_level(const ValueFacts& facts, bool is_table) {
+  const float least = is_table ? std::nextafter(-kMaskLevel, 0.0F) : kLeastOutlier;
+  return std::max(least, kHighestCrest * facts.root_mean_square);
+}
 
 ValueFacts Probe::facts(const Tensor& tensor) {
   if (!tensor.bytes) return {};

@@ -20,6 +20,12 @@ struct ValueFacts {
 
 // Exporters mask attention scores with -1e4, -1e9, the lowest float or -infinity.
 inline constexpr float kMaskLevel = -1e4F;
+// Beyond this ratio of the largest value to the typical one, 8 bits leave the typical one only a few levels.
+inline constexpr float kHighestCrest = 64;
+
+// The magnitude that no value of a table or a term is expected to pass. One that does, unseen by the sample, is a mask
+// value or an outlier that would set the scale for all its neighbours.
+float outlier_level(const ValueFacts& facts, bool is_table);
 
 // Looks at values without a pass over the weights: small tensors are read whole, large ones are sampled. Plans are made
 // on these facts; where encoding then meets an unsuited tensor, learn() corrects them and the plan is made again.

@@ -137,6 +137,12 @@ const Reader* Weight::reader(Role role) const {
 
 bool Weight::is_learned() const { return std::ranges::any_of(readers, onnxq::is_learned, &Reader::role); }
 
+bool Weight::has_coefficients() const {
+  return std::ranges::any_of(readers, [](const Reader& candidate) {
+    return onnxq::is_learned(candidate.role) && candidate.role != Role::kLookup;
+  });
+}
+
 std::vector<Weight> find_weights(const ModelGraph& model, const Usage& usage) {
   const WeightFinder finder(model, usage);
   std::unordered_set<ValueId> inputs;

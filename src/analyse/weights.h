@@ -51,6 +51,8 @@ struct Weight {
   // The first reader in this role that can use the weight's channels, or null.
   const Reader* reader(Role role) const;
   bool is_learned() const;
+  // Tables and terms can be anything that an exporter has folded; this is whether some reader sums products with it.
+  bool has_coefficients() const;
   bool is_only_looked_up() const;
 };
 

@@ -37,6 +37,7 @@ struct Int8Spec {
   DepthVector factors;  // Multiplied into each channel before it is quantized.
   // If not null: one scale for each channel, of either sign, in place of those that the rule would find.
   std::shared_ptr<const std::vector<float>> given_scales;
+  float largest = 0;  // If not 0, a source with a larger magnitude is unsuited.
 
   bool operator==(const Int8Spec&) const = default;
 };

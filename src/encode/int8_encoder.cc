@@ -75,7 +75,10 @@ class Int8Encoder final : public Encoder {
     return {oriented({channels, kDepthGranule}, spec_.channels), spec_.transposed_batch != spec_.rows};
   }
 
-  bool suits(const Extremes& extremes) const override { return suits_result(extremes, ElementType::kFloat); }
+  bool suits(const Extremes& extremes) const override {
+    return suits_result(extremes, ElementType::kFloat) &&
+           (spec_.largest == 0 || extremes.largest_finite <= spec_.largest);
+  }
 
   std::uint64_t surveyed_ranges(const Shape& tile) const override {
     const auto [channels, depth] = oriented(tile, spec_.channels);

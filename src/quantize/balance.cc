@@ -15,6 +15,7 @@ namespace {
 constexpr double kLeastEnergyShare = 0.02;  // Of the median.
 constexpr double kUnseenRows = 32;          // Each step is granted this many more rows of the median energy.
 constexpr float kLeastShrinkage = 0.02F;
+constexpr float kLargestFactor = 0x1p30F;
 
 float fourth_root(float value) { return std::sqrt(std::sqrt(value)); }
 float three_quarters_power(float value) { return std::sqrt(value) * fourth_root(value); }
@@ -58,13 +59,17 @@ Balancer::Balancer(const AnalysedModel& analysed) : analysed_(analysed) {
 
 Balance Balancer::balance(const Weight& weight, const Scheme& scheme) {
   const InputStatistics* inputs = analysed_.inputs_of(weight);
+  const bool is_uneven = analysed_.hazard_of(weight).has_uneven_input;
   if (inputs == nullptr) {
     if (!scheme.balanced) return {};
+    if (is_uneven) return for_uneven_input(weight);
     return scheme.is_eight_bit() ? for_eight_bits(weight) : for_blocks(weight);
   }
 
   Balance result;
-  if (scheme.balanced) result.factors = calibrated_factors(*inputs, scheme.is_eight_bit());
+  if (scheme.balanced) {
+    result.factors = is_uneven ? for_uneven_input(weight).factors : calibrated_factors(*inputs, scheme.is_eight_bit());
+  }
   if (!scheme.is_blocks() || scheme.rtn) return result;
   const float floor = energy_floor(*inputs, weight.reader(Role::kLookup) != nullptr);
   std::vector<float> importance = inputs->energy;
@@ -116,6 +121,20 @@ Balance Balancer::for_eight_bits(const Weight& weight) {
     balance.factors = shared(std::move(factors));
   }
   return balance;
+}
+
+Balance Balancer::for_uneven_input(const Weight& weight) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = by_weight_.find(weight.value); known != by_weight_.end()) return known->second;
+  lock.unlock();
+
+  // Steps grow to the size of the largest, so that the weight's range, and with it the type of its scales, stays.
+  std::vector<float> factors = weight_profile(weight);
+  const float largest = std::ranges::max(factors);
+  for (float& factor : factors) factor = factor > 0 ? std::min(largest / factor, kLargestFactor) : 1;
+
+  lock.lock();
+  return by_weight_.try_emplace(weight.value, Balance{shared(std::move(factors))}).first->second;
 }
 
 Balance Balancer::for_blocks(const Weight& weight) {

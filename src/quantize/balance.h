@@ -39,7 +39,9 @@ class Balancer {
   // Evens out the steps of the weight, which share a scale within a block, and favours those that meet large
   // activations.
   Balance for_blocks(const Weight& weight);
-  // The same two from statistics. Weights with the same inputs get the same factors, which their producer can then
+  // Evens out the steps of the weight entirely, and with them the features of an input that differ widely in size.
+  Balance for_uneven_input(const Weight& weight);
+  // The first two from statistics. Weights with the same inputs get the same factors, which their producer can then
   // apply.
   DepthVector calibrated_factors(const InputStatistics& inputs, bool is_eight_bit);
 

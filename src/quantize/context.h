@@ -20,7 +20,10 @@ struct RewriteContext {
   // From Statistics::magnitudes(). Values that rewrites have made lie past its end.
   std::span<const float> observed;
 
-  // Tensors that the user wants stored exactly as they are.
+  // From Hazards::needs_float32, and as short as `observed`. Null under compat.
+  const std::vector<bool>* needs_float32 = nullptr;
+
+  // Tensors that must be stored exactly as they are.
   std::unordered_set<const Bytes*> pinned;
   // Why a tensor stays as it is, worded to follow "kept in float32: ". The summary shows it for large ones.
   std::unordered_map<const Bytes*, std::string> kept_reasons;

@@ -18,20 +18,14 @@ constexpr std::int64_t kOpsetWithBroadcasting = 7;
 constexpr std::int64_t kOpsetWithDynamicQuantization = 11;
 // Even a model that is little else keeps shorter vectors exact.
 constexpr std::int64_t kLeastQuantizedVector = 4096;
-// Beyond this ratio of the largest value to the typical one, 8 bits leave the typical one only a few levels.
-constexpr float kHighestCrest = 64;
+// Integer operators add products of up to 255 x 128 in 32 bits, which hold this many of them.
+constexpr std::int64_t kDeepestIntegerSum = std::int64_t{1} << 16;
 // Factors take four bytes for each step of the depth, which a narrow weight does not repay.
 constexpr std::int64_t kLeastBalancedChannels = 128;
 // With fewer filters in a group, ConvInteger is no faster than float, and it is always less exact.
 constexpr std::int64_t kLeastIntegerFilters = 64;
 // A tensor that is at most this fraction of the model, such as a table of positions, costs little in a wider form.
 constexpr std::int64_t kMinorShare = 20;
-
-// Tables and terms can be anything that an exporter has folded; what the other learned roles read is a weight for sure.
-bool has_coefficients(const Weight& weight) {
-  return std::ranges::any_of(
-      weight.readers, [](const Reader& reader) { return is_learned(reader.role) && reader.role != Role::kLookup; });
-}
 
 std::string reason_in_values(const Weight& weight, const ValueFacts& facts) {
   if (facts.has_mask_values || facts.extremes.has_infinity) return "it holds mask values, which must stay exact";
@@ -40,7 +34,8 @@ std::string reason_in_values(const Weight& weight, const ValueFacts& facts) {
   if (facts.whole_numbers && facts.extremes.largest_finite > 0 && weight.is_learned()) {
     return "it holds only zeros and ones, which must stay exact";
   }
-  if (!weight.is_learned() && facts.largest_unmasked > kHighestCrest * facts.root_mean_square) {
+  if (facts.largest_unmasked >
+      (weight.is_learned() ? outlier_level(facts, true) : kHighestCrest * facts.root_mean_square)) {
     return "its values span too wide a range for 8 bits";
   }
   return {};
@@ -55,16 +50,22 @@ Defaults::Defaults(const AnalysedModel& analysed, const Settings& settings, Prob
 
 Decision Defaults::decide(const Weight& weight) const {
   const Extremes extremes = probe_.facts(*weight.tensor).extremes;
-  if ((extremes.has_nan && weight.is_learned()) || (extremes.has_infinity && has_coefficients(weight))) {
+  if ((extremes.has_nan && weight.is_learned()) || (extremes.has_infinity && weight.has_coefficients())) {
     fail_not_finite(analysed_.model.values.name(weight.value), extremes);
   }
+  const Hazard& hazard = analysed_.hazard_of(weight);
+  const bool is_cured = hazard.has_uneven_input && settings_.mode != Mode::kFp16;
+  if (hazard.needs_float32 && !is_cured) return {{.storage = kFloat}, std::string(hazard.reason)};
   if (settings_.mode == Mode::kFp16) return unquantized({});
   if (std::string reason = reason_to_keep(weight); !reason.empty()) return unquantized(std::move(reason));
+  if (!hazard.reason.empty() && !is_cured) return unquantized(std::string(hazard.reason));
   if (settings_.static_settings && settings_.static_settings->stands_alone && !can_be_static(weight) &&
       !weight.is_only_looked_up()) {
     return unquantized("it cannot have fixed ranges");
   }
-  return constrain(weight, settings_.is_eight_bit() || !suits_blocks(weight) ? eight_bits(weight) : low_bits(weight));
+  Scheme scheme = settings_.is_eight_bit() || !suits_blocks(weight) ? eight_bits(weight) : low_bits(weight);
+  scheme.balanced |= hazard.has_uneven_input && (scheme.is_eight_bit() || settings_.method != Method::kRtn);
+  return constrain(weight, scheme);
 }
 
 Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
@@ -85,6 +86,9 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
   wanted.is_static = false;
   if (wanted.gptq) wanted.gptq = !wanted.rtn && can_feed_back(weight);
   if (wanted.is_eight_bit() && opset < kOpsetWithDynamicQuantization) wanted.weight_only = true;
+  if (wanted.is_eight_bit() && weight.has_coefficients() && weight.depth() > kDeepestIntegerSum) {
+    wanted.weight_only = true;
+  }
   if ((wanted.is_blocks() || wanted.is_bnb4()) && !target.block_operators) wanted.weight_only = true;
   if (wanted.storage == kQ2 && !target.two_bit_matmul) wanted.weight_only = true;
 
@@ -102,6 +106,7 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
 
 bool Defaults::can_be_static(const Weight& weight) const {
   if (!settings_.static_settings || weight.readers.empty()) return false;
+  if (weight.depth() > kDeepestIntegerSum || analysed_.hazard_of(weight).has_uneven_input) return false;
   return std::ranges::all_of(weight.readers, [&](const Reader& reader) {
     if (reader.node == nullptr || reader.input != 1) return false;
     const auto member = as_weighted_node(analysed_.usage, *reader.node, settings_.static_settings->stands_alone);
@@ -138,7 +143,7 @@ std::string Defaults::reason_to_keep(const Weight& weight) const {
     }
   }
   if (weight.readers.empty()) return "only its shape is read";
-  if (has_coefficients(weight)) return {};
+  if (weight.has_coefficients()) return {};
   if (is_vector(*weight.tensor) && (is_minor(weight) || weight.tensor->elements() < kLeastQuantizedVector)) {
     return "it is a bias or a gain, where rounding costs much and saves little";
   }

@@ -81,6 +81,9 @@ class Planner {
 
     plan_.decisions.push_back(wanted ? defaults_.constrain(weight, *wanted) : defaults_.decide(weight));
     const Scheme& scheme = plan_.decisions.back().scheme;
+    if (settings_.computes_in_half() && scheme.storage == Scheme::Storage::kFloat) {
+      plan_.pinned.insert(weight.tensor->bytes.get());
+    }
     if (wanted && scheme_text(*wanted) != scheme_text(scheme)) {
       plan_.warnings.push_back(formatted("{} cannot be {} in this model for this target, and is {}",
                                          quote(analysed_.model.values.name(weight.value)), scheme_text(*wanted),

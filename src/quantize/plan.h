@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "analyse/hazards.h"
 #include "analyse/probe.h"
 #include "analyse/statistics.h"
 #include "analyse/weights.h"
@@ -19,6 +20,7 @@ struct AnalysedModel {
       : model(std::move(normalised)),
         usage(model),
         weights(find_weights(model, usage)),
+        hazards(find_hazards(model, usage, weights)),
         statistics(std::move(observed)) {}
   ~AnalysedModel() = default;
   AnalysedModel(const AnalysedModel&) = delete;
@@ -26,10 +28,13 @@ struct AnalysedModel {
 
   // What the weight's products were seen to multiply it by; null if that is unknown, or all zeros.
   const InputStatistics* inputs_of(const Weight& weight) const;
+  // `weight` must be one of `weights`.
+  const Hazard& hazard_of(const Weight& weight) const { return hazards.of_weights[&weight - weights.data()]; }
 
   const ModelGraph model;
   const Usage usage;
   const std::vector<Weight> weights;
+  const Hazards hazards;
   const Statistics statistics;  // Empty without calibration.
 };
 
@@ -41,7 +46,7 @@ struct Decision {
 
 struct Plan {
   std::vector<Decision> decisions;          // One for each weight; none under compat, which has rules of its own.
-  std::unordered_set<const Bytes*> pinned;  // The tensors, of any size, that the user wants left as they are.
+  std::unordered_set<const Bytes*> pinned;  // The tensors, of any size, that must be left as they are.
   std::vector<bool> overrides_matched;
   std::vector<std::string> warnings;
 };

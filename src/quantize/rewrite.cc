@@ -245,6 +245,7 @@ class Rewriter {
 
 ModelGraph rewrite_weights(const AnalysedModel& analysed, const Plan& plan, Balancer& balancer,
                            RewriteContext& context) {
+  context.needs_float32 = &analysed.hazards.needs_float32;
   Rewriter rewriter(analysed, balancer, context);
   for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
     const Weight& weight = analysed.weights[index];

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lower/half/flow.h"
+#include "lower/half/fusions.h"
 #include "lower/half/precision.h"
 
 namespace onnxq {
@@ -218,6 +219,7 @@ void convert_to_half(ModelGraph& model, RewriteContext& context) {
   const half::Flow flow = half::trace_flow(model, context.settings);
   const half::Precision precision = half::choose_precision(flow, context);
   half::Converter(model, flow, precision, context).edit();
+  if (!context.settings.compat) half::guard_spelled_norms(model);
 }
 
 }  // namespace onnxq

@@ -32,8 +32,8 @@ constexpr auto kGroups = std::to_array<Group>({
     {Effect::kPower, "Pow"},
     {Effect::kSquareRoot, "Sqrt"},
     {Effect::kReciprocal, "Reciprocal"},
-    {Effect::kExponential, "Cosh Exp Sinh"},
-    {Effect::kLogarithm, "Acos Acosh Asin Atanh Log"},
+    {Effect::kExponential, "Cosh Exp Expm1 Sinh"},
+    {Effect::kLogarithm, "Acos Acosh Asin Atanh Log Log1p"},
     {Effect::kReduction,
      "Det GlobalLpPool LpPool ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMean ReduceProd ReduceSum "
      "ReduceSumSquare"},
@@ -48,7 +48,8 @@ constexpr auto kGroups = std::to_array<Group>({
     {Effect::kRounding, "Ceil Floor Mod Round"},
     {Effect::kCounting, "AffineGrid CumProd CumSum DFT DequantizeLinear DynamicQuantizeLinear Range STFT"},
     {Effect::kFloatOnly,
-     "Bernoulli BitCast BlackmanWindow CastLike Celu Col2Im EyeLike HammingWindow HannWindow Inverse IsInf LogSoftmax "
+     "Bernoulli BitCast BlackmanWindow CastLike Celu Col2Im EyeLike HammingWindow HannWindow Inverse IsInf "
+     "LinearAttention LogSoftmax "
      "MaxRoiPool MaxUnpool MelWeightMatrix Mish Multinomial NegativeLogLikelihoodLoss OneHot QuantizeLinear "
      "RandomNormal RandomNormalLike RandomUniform RandomUniformLike RoiAlign SequenceMap SoftmaxCrossEntropyLoss "
      "Softplus Unique"},
@@ -85,6 +86,8 @@ Effect effect_of(const Node& node) {
   const auto found = kEffects.find(node.op_type);
   if (found == kEffects.end()) return Effect::kOther;
   if (found->second == Effect::kMove && (reduces(node) || node.attribute("type") != nullptr)) return Effect::kFloatOnly;
+  // onnxruntime 1.20.1 leaves the fourth input out of the float16 sum.
+  if (node.op_type == "FusedConv" && node.input(3) != kAbsent) return Effect::kFloatOnly;
   if (found->second == Effect::kRescale && (node.outputs.size() > 1 || node.float_or("epsilon", 1e-5F) < 1e-6F)) {
     return Effect::kNorm;
   }

@@ -103,7 +103,7 @@ class Tracer {
     const Signature signature = operators_.signature(node);
     const auto need_of = [](Slot slot) { return slot.takes_half() ? Need::kOfStep : Need::kFloat; };
     begin(&node, effect_of(node));
-    flow_.steps.back().must_stay = node.is_microsoft("MatMulNBits") && !is_packed_at_load(node.input(1));
+    flow_.steps.back().must_stay = node.is_microsoft("MatMulNBits") && !has_half_kernel(node);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       read(node.inputs[i], i == 0 && reads_either_type(node) ? Need::kEither : need_of(signature.input(i)));
     }
@@ -155,10 +155,10 @@ class Tracer {
   }
 
   // ONNX Runtime packs the weight of a MatMulNBits if it finds it in the same graph or the next one out. In 1.20.1, the
-  // float16 kernel gives NaN for any other.
-  bool is_packed_at_load(ValueId weight) const {
-    const Graph* home = flow_.initializer_of[weight];
-    return home != nullptr && (home == graph_ || home == outer_);
+  // float16 kernel gives NaN for any other. In 1.26 and 1.27 it refuses 2-bit codes.
+  bool has_half_kernel(const Node& product) const {
+    const Graph* home = flow_.initializer_of[product.input(1)];
+    return home != nullptr && (home == graph_ || home == outer_) && product.int_or("bits", 4) != 2;
   }
 
   bool is_float_tensor(ValueId value) const {

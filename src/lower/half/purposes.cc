@@ -20,6 +20,8 @@ Purposes own_purposes(const Flow& flow, const Step& step, std::size_t index, con
     case Effect::kSoftmax:
     case Effect::kAttention:
       return kAsScore;
+    case Effect::kState:
+      return kAsState;
     case Effect::kPeriodic:
       return kAsAngle;
     case Effect::kRounding:

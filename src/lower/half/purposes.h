@@ -17,6 +17,8 @@ inline constexpr Purposes kAsAngle = 2;
 inline constexpr Purposes kAsScore = 4;
 // It reaches a result other than through a softmax, so that it is more than a mask. Products pass this on.
 inline constexpr Purposes kBeyondSoftmax = 8;
+// It becomes the state of the next turn of a loop.
+inline constexpr Purposes kAsState = 16;
 
 // For each value.
 std::vector<Purposes> find_purposes(const Flow& flow, const std::vector<Range>& ranges);

@@ -20,6 +20,10 @@ constexpr float kLargestConstant = 16384;
 constexpr float kLargestObserved = 32752;
 constexpr double kUnbounded = 1e60;
 constexpr std::int64_t kWeightElements = 256;
+// The exponential of 11.1 overflows, which is under six times this typical value.
+constexpr double kLargestExponent = 2;
+// A constant factor below this is there to undo a sum, as a mean's is.
+constexpr double kShrinkingFactor = 1.0 / 256;
 
 bool is_float(const Port& port) { return port.need != Need::kNotFloat; }
 
@@ -67,6 +71,8 @@ struct Operands {
   bool any_epsilon = false;
   bool any_widened = false;
   bool any_raw = false;
+  bool any_huge = false;
+  bool any_state = false;
   bool any_out_of_range = false;
 };
 
@@ -88,12 +94,20 @@ class Estimator {
       }
     }
     if (!context_.observed.empty()) spread_overflow_back();
+    for (std::size_t value = 0; value < ranges_.size(); ++value) {
+      ranges_[value].out_of_range |= ranges_[value].may_be_huge || needs_float32(value);
+    }
     return std::move(ranges_);
   }
 
  private:
   float observed(ValueId value) const {
     return value < context_.observed.size() ? context_.observed[value] : kUnobserved;
+  }
+
+  bool needs_float32(std::size_t value) const {
+    return context_.needs_float32 != nullptr && value < context_.needs_float32->size() &&
+           (*context_.needs_float32)[value];
   }
 
   // What was observed replaces the guess at whether a value is too large.
@@ -110,6 +124,7 @@ class Estimator {
       range.overflows = any_input([](const Range& input) { return input.overflows; }) && !applies_weight(step, ranges_);
     } else {
       range.overflows = observed(value) > kLargestObserved;
+      range.may_be_huge = false;
       if (!range.is_masked && range.typical > kLargestTypical) {
         range.typical = kLargestTypical;
         range.out_of_range = false;
@@ -182,6 +197,8 @@ class Estimator {
       operands.any_epsilon |= is_epsilon(range);
       operands.any_widened |= is_widened(flow_, input, range);
       operands.any_raw |= range.is_raw;
+      operands.any_huge |= range.may_be_huge;
+      operands.any_state |= range.holds_state;
       operands.any_out_of_range |= range.out_of_range;
     }
     return operands;
@@ -203,6 +220,10 @@ class Estimator {
     range.kind = kind_of(step, operands, is_weighted);
     range.typical = std::min(typical_of(step, operands), kUnbounded);
     range.is_raw = !is_weighted && step.effect != Effect::kNorm && (operands.any_raw || range.kind == Kind::kCount);
+    if (!context_.settings.compat && !range.is_constant) {
+      range.may_be_huge = may_be_huge(step, operands);
+      range.holds_state = step.effect == Effect::kState || (operands.any_state && !is_weighted);
+    }
     if (range.is_constant) {
       range.tensor = operands.tensor;
       range.is_measured = operands.all_measured && range.tensor != nullptr;
@@ -217,6 +238,39 @@ class Estimator {
       range.out_of_range = is_large || is_tiny(range);
     }
     return range;
+  }
+
+  bool may_be_huge(const Step& step, const Operands& operands) const {
+    const Node& node = *step.node;
+    const Range& first = input(step, 0);
+    const auto shrinks = [](const Range& factor) { return factor.is_constant && factor.typical < kShrinkingFactor; };
+    switch (step.effect) {
+      case Effect::kReduction:
+        if (first.kind == Kind::kCount || node.is("ReduceLogSum") || node.is("ReduceLogSumExp")) return false;
+        return operands.any_huge || node.is("Det") || node.is("ReduceProd") || node.is("ReduceSum") ||
+               node.is("ReduceL1") || node.is("ReduceSumSquare");
+      case Effect::kCounting:
+        return first.kind != Kind::kCount && (node.is("CumProd") || node.is("CumSum"));
+      case Effect::kExponential:
+        return first.is_raw || first.typical > kLargestExponent;
+      case Effect::kDivide:
+        return first.may_be_huge && input(step, 1).is_constant && input(step, 1).typical * kShrinkingFactor < 1;
+      case Effect::kMultiply:
+        return operands.any_huge && !shrinks(first) && !shrinks(input(step, 1));
+      case Effect::kClip:
+        return first.may_be_huge && node.input(2) == kAbsent && node.attribute("max") == nullptr;
+      case Effect::kPower:
+        return first.may_be_huge && exponent(input(step, 1)) >= 1;
+      case Effect::kOther:
+      case Effect::kMove:
+      case Effect::kSum:
+      case Effect::kProduct:
+      case Effect::kRounding:
+      case Effect::kState:
+        return operands.any_huge;
+      default:
+        return false;
+    }
   }
 
   static bool is_tiny(const Range& range) { return range.typical > 0 && range.typical < kSmallestTypical; }

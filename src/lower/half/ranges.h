@@ -28,6 +28,8 @@ struct Range {
   bool out_of_range = false;  // It may be too large or too small for float16, or the user wants it left alone.
   bool is_masked = false;     // It may hold a huge constant, whether or not the calibration's inputs put one there.
   bool overflows = false;     // The calibration found it too large, or a value next to it if it is new.
+  bool may_be_huge = false;   // It grows with the length of an axis, or exponentially, so `typical` bounds nothing.
+  bool holds_state = false;   // Comes from the state of a loop, with no weight applied on the way.
 };
 
 // For each value.

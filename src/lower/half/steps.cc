@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "lower/half/fusions.h"
+
 namespace onnxq::half {
 namespace {
 
@@ -56,6 +58,7 @@ class Chooser {
     for (std::size_t i = 0; i < is_half_.size(); ++i) {
       is_half_[i] = may_be_half(flow_.steps[i]) && is_safe_in_half(flow_.steps[i]);
     }
+    if (!settings_.compat) keep_batch_transposes();
     keep_unread_results();
     keep_containers_whole();
     if (!settings_.compat) keep_islands();
@@ -84,6 +87,7 @@ class Chooser {
       if (step.effect == Effect::kMove && is_large_constant(range)) return false;
       if (range.kind == Kind::kCount || range.kind == Kind::kStatistic) return true;
       const Purposes purposes = purposes_[port.value];
+      if (range.holds_state && (purposes & kAsState) != 0) return true;
       const Purposes needing_digits = is_product(step.effect) ? kAsAngle : kAsAngle | kAsScore;
       return (purposes & kExactly) != 0 || (range.is_raw && (purposes & needing_digits) != 0) ||
              (range.is_constant && (purposes & kAsAngle) != 0);
@@ -98,6 +102,11 @@ class Chooser {
   bool takes_raw_mask(const Step& step) const {
     const std::size_t mask = step.node->is_standard() ? 3 : (step.node->op_type == "GroupQueryAttention" ? 10 : 5);
     return mask < step.inputs.size() && follows_step(step.inputs[mask]) && ranges_[step.inputs[mask].value].is_raw;
+  }
+
+  void keep_batch_transposes() {
+    const std::vector<bool> found = find_batch_transposes(flow_);
+    for (std::size_t i = 0; i < is_half_.size(); ++i) is_half_[i] = is_half_[i] && !found[i];
   }
 
   // A result of an If that is only read in float32 leaves its branch in float32, which spares those that never were

@@ -133,9 +133,10 @@ class BlockCodec final : public Codec {
         weight_.readers, [](const Reader& reader) { return reader.role == Role::kProduct && reader.in_subgraph; });
   }
 
-  // On the CPU, MatMulBnb4 has no float16 kernel, and that of MatMulNBits in 1.20.1 fails in nested subgraphs.
+  // On the CPU, MatMulBnb4 has no float16 kernel, and that of MatMulNBits in 1.20.1 fails in nested subgraphs. In
+  // 1.26 and 1.27 it takes no 2-bit codes.
   bool can_multiply_in_half() const {
-    return scheme_.is_blocks() && scale_type_ == ElementType::kHalf &&
+    return scheme_.storage == Scheme::Storage::kQ4 && scale_type_ == ElementType::kHalf &&
            (settings_.computes_in_half() || !is_multiplied_in_subgraph());
   }
 

@@ -44,6 +44,11 @@ EightBitCodec::EightBitCodec(const CodecRequest& request)
                 .reduce_range = scheme_.reduce_range,
                 .factors = request.balance.factors};
   if (is_unsigned()) spec.rule = Int8Spec::Rule::kCentred;
+  if (!weight_.has_coefficients()) {
+    const ValueFacts facts = request.context.probe.facts(*weight_.tensor);
+    const float level = outlier_level(facts, weight_.is_learned());
+    if (facts.extremes.largest_finite <= level) spec.largest = level;
+  }
 
   Dims dims = weight_.tensor->dims;
   if (layout_ == Layout::kTransposed) {
