@@ -39,14 +39,15 @@ conda = @conda=$$(command -v micromamba || command -v mamba || command -v conda)
 	{ echo "$(2) comes from conda-forge: install micromamba" >&2; exit 1; }; \
 	rm -rf $(1) && "$$conda" create -q -y -p "$(CURDIR)/$(1)" --override-channels -c conda-forge '$(2)'
 # $(call pytest,ENVIRONMENT,MORE_PYTHON_PATH)
-pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python -m pytest -q -p no_skips --strict-markers $(PYTEST_FLAGS)
+pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python -m pytest -q -p no_skips --strict-markers \
+	-n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
 # The parts share build folders, and each uses all the cores itself.
 .NOTPARALLEL:
 .PHONY: all python configure install clean demo format golden test lint lint-format lint-tidy lint-ruff lint-mypy \
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
-	bench-calibrated bench-scale acceptance acceptance-backend acceptance-webgpu test-webgpu
+	bench-output bench-fusions bench-calibrated bench-scale acceptance acceptance-optimize acceptance-backend acceptance-webgpu test-webgpu
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -209,21 +210,25 @@ test-install: all $(NEWEST)/.ready
 
 # Benchmarks and acceptance
 
-bench: bench-speed bench-quality bench-static bench-calibrated
+bench: bench-speed bench-output bench-fusions bench-quality bench-static bench-calibrated
 
-bench-speed bench-quality bench-static bench-calibrated: bench-%: all python $(EXPORT)/.bench
-	PYTHONPATH=python $(EXPORT)/bin/python bench/$*.py $(BENCH_FLAGS)
+bench-speed bench-output bench-fusions bench-quality bench-static bench-calibrated: bench-%: all python $(EXPORT)/.bench
+	PYTHONPATH=python:tests/webgpu $(EXPORT)/bin/python bench/$*.py $(BENCH_FLAGS)
 
 bench-calibrated: build/llama/.ready
+bench-output bench-fusions: build/webgpu/.ready
 
 bench-scale: all $(NEWEST)/.ready
-	$(NEWEST)/bin/python bench/scale.py
+	$(NEWEST)/bin/python bench/scale.py $(BENCH_FLAGS)
 
-acceptance: acceptance-backend acceptance-webgpu all python $(EXPORT)/.ready build/.browser
+acceptance: acceptance-backend acceptance-optimize acceptance-webgpu all python $(EXPORT)/.ready build/.browser
 	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py
 
 acceptance-webgpu: all $(EXPORT)/.ready build/webgpu/.ready
 	PYTHONPATH=bench:tests/e2e $(EXPORT)/bin/python tests/webgpu/acceptance.py $(WEBGPU_FLAGS)
+
+acceptance-optimize: all $(EXPORT)/.ready
+	$(EXPORT)/bin/python bench/optimized_error.py
 
 acceptance-backend: all $(NEWEST)/.ready
 	PYTHONPATH=tests/e2e $(NEWEST)/bin/python tests/backend/run.py $(BACKEND_FLAGS)

@@ -14,8 +14,8 @@
 #include "command_line.h"
 #include "onnxq/onnxq.h"
 #include "options/options.h"
+#include "options/words.h"
 #include "run/single_model.h"
-#include "values.h"
 
 namespace onnxq {
 namespace {

@@ -30,7 +30,8 @@ class Tracer {
       } else if (is_any(node, {"Mul"}) && constant_of(node->input(0), 1)) {
         value = node->input(1);
       } else {
-        return node;
+        // A norm's later outputs are its statistics, or the sum that it reads.
+        return node != nullptr && node->output() == value ? node : nullptr;
       }
     }
     return nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <vector>
@@ -19,6 +20,8 @@ constexpr std::size_t kLongestPeriod = 48;
 constexpr std::int64_t kShortestWave = 32;
 // What a window of 64 samples leaves is 0.013; what noise leaves is 2.
 constexpr double kLargestWaveResidual = 0.05;
+// The rows of a bank differ in frequency.
+constexpr double kLeastRatioSpread = 0.05;
 
 std::vector<float> read_run(const Tensor& tensor, std::int64_t first, std::int64_t length) {
   std::vector<float> values(static_cast<std::size_t>(length));
@@ -50,8 +53,8 @@ Course course_of(std::span<const float> values, std::size_t period) {
   return slopes > count / 16 ? Course::kSloping : Course::kLevel;
 }
 
-// In a sinusoid, the sum of a value's two neighbours is a fixed multiple of it.
-bool is_sinusoid(std::span<const float> values) {
+// In a sinusoid, the sum of a value's two neighbours is a fixed multiple of it, which is returned.
+std::optional<double> sinusoid_ratio(std::span<const float> values) {
   double own = 0;
   double neighbours = 0;
   double both = 0;
@@ -62,7 +65,8 @@ bool is_sinusoid(std::span<const float> values) {
     neighbours += sum * sum;
     both += value * sum;
   }
-  return own > 0 && neighbours - (both * both / own) <= kLargestWaveResidual * own;
+  const bool fits = own > 0 && neighbours - (both * both / own) <= kLargestWaveResidual * own;
+  return fits ? std::optional(both / own) : std::nullopt;
 }
 
 }  // namespace
@@ -88,15 +92,20 @@ bool is_wave_bank(const Tensor& tensor) {
   if (length < kShortestWave) return false;
   const std::int64_t rows = tensor.elements() / length;
   std::int64_t others = 0;
+  std::vector<double> ratios;
   for (std::int64_t run = 0; run < kRuns; ++run) {
     // Within the first half of the row, since cosines and sines may stand side by side.
     const std::int64_t row = rows / (2 * kRuns + 1) * (2 * run + 1) + (rows > 2 * kRuns ? 0 : run % rows);
     const std::vector<float> values =
         read_run(tensor, (row * length) + (length / 16), std::min(length / 8 * 3, kRunLength));
     const auto [low, high] = std::ranges::minmax(values);
-    if (!(low < 0 && high > 0 && is_sinusoid(values)) && ++others > 3) return false;
+    if (const auto ratio = low < 0 && high > 0 ? sinusoid_ratio(values) : std::nullopt) {
+      ratios.push_back(*ratio);
+    } else if (++others > 3) {
+      return false;
+    }
   }
-  return true;
+  return std::ranges::max(ratios) - std::ranges::min(ratios) > kLeastRatioSpread;
 }
 
 bool is_filter_bank(const Tensor& tensor) {

@@ -76,6 +76,12 @@ constexpr auto kStandardRules = std::to_array<Rule>({
 constexpr auto kMicrosoftRules = std::to_array<Rule>({
     {"Attention", 1, 1, Role::kAttention},
     {"EmbedLayerNormalization", 2, 4, Role::kLinear},
+    {"MultiHeadAttention", 0, 3, Role::kTerm},
+    {"MultiHeadAttention", 5, 7, Role::kTerm},
+    {"RotaryEmbedding", 0, 0, Role::kTerm},
+    {"RotaryEmbedding", 2, 3, Role::kTerm},
+    {"SkipLayerNormalization", 0, 4, Role::kTerm},
+    {"SkipSimplifiedLayerNormalization", 0, 3, Role::kTerm},
     {"FusedMatMul", 0, 1, Role::kLinear},
     {"FusedGemm", 0, 1, Role::kLinear},
     {"FusedConv", 1, 1, Role::kLinear},

@@ -199,6 +199,9 @@ class Tracer {
       case Action::kMultiply:
         return squares(node) ? through_magnitude(result) : result;
       case Action::kDivide:
+        // A division by a root is a norm that is spelled out.
+        if (const Node* root = usage_.producer(node.input(1)); root != nullptr && root->is("Sqrt") && !scales(node))
+          result.is_result = false;
         return input == 0 ? result : Sensitivity{.is_relative = true};
       case Action::kPower:
         if (input != 0) return {.is_steep = true};

@@ -17,6 +17,8 @@ struct InputStatistics {
   std::vector<float> energy;  // The mean of x[k]^2.
   std::vector<float> reach;   // The largest |x[k]|.
   BytesPtr hessian;           // The mean of x[j] x[k] for k <= j, row by row, in float32; or null.
+  // If the weight was reordered since: the step that each of the Hessian's is now.
+  std::shared_ptr<const std::vector<std::size_t>> hessian_steps;
 };
 
 struct ValueRange {
@@ -32,6 +34,9 @@ struct Statistics {
   std::unordered_map<std::string, TensorPtr> histograms;
   // float32 [channels]: the mean of each channel of a feature map.
   std::unordered_map<std::string, TensorPtr> means;
+
+  // Follows a weight whose depth was cut into equal parts, of which part i is now the former part order[i].
+  void reorder_inputs(const std::string& weight, const Dims& order);
 
   // These give null for what was not observed.
   const InputStatistics* input_of(const std::string& weight) const;

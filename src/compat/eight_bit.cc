@@ -21,7 +21,7 @@ bool has_shape(const Node& node, std::size_t least, std::size_t most, std::size_
 }
 
 // For each value, whether it is float32 and a Conv's kernel, yet no weight. Empty if no Conv has such a kernel.
-std::vector<bool> find_computed_kernels(Editor& editor) {
+std::vector<bool> find_computed_kernels(ScriptEditor& editor) {
   std::vector<ValueId> kernels;
   for_each_node(editor.model().graph, [&](const Node& node) {
     if (node.is("Conv") && editor.weight(node.input(1)) == nullptr) kernels.push_back(node.input(1));
@@ -35,7 +35,7 @@ std::vector<bool> find_computed_kernels(Editor& editor) {
 
 class EightBitRewriter {
  public:
-  EightBitRewriter(Editor& editor, bool integer_ops)
+  EightBitRewriter(ScriptEditor& editor, bool integer_ops)
       : editor_(editor),
         settings_(editor.settings()),
         integer_ops_(integer_ops),
@@ -44,10 +44,10 @@ class EightBitRewriter {
         forms_(editor, integer_ops) {}
 
   bool run() {
-    const auto on_node = [&](Node& node) {
-      if (is_chosen(node) && rewrite(node)) return;
+    const auto on_node = [&](const Node& node) {
+      if (is_chosen(node) && rewrite(node)) return true;
       for (const ValueId input : node.inputs) forms_.read_as_float(input);
-      editor_.emit(std::move(node));
+      return false;
     };
     editor_.walk(on_node, [&](Graph& graph) { forms_.finish(graph); });
     return !forms_.empty();
@@ -55,11 +55,13 @@ class EightBitRewriter {
 
  private:
   bool is_chosen(const Node& node) const {
-    return !settings_.blocks(node.op_type) && settings_.nodes.allows(node.op_type, node.name) &&
-           (settings_.nodes.in_subgraphs || editor_.in_main_graph());
+    const auto has_graph = [](const Attribute& attribute) { return !attribute.graphs.empty(); };
+    return std::ranges::count(kEightBitOperators, node.op_type) != 0 &&
+           std::ranges::none_of(node.attributes, has_graph) && !settings_.blocks(node.op_type) &&
+           settings_.nodes.allows(node.op_type, node.name) && (settings_.nodes.in_subgraphs || editor_.in_main_graph());
   }
 
-  bool rewrite(Node& node) {
+  bool rewrite(Node node) {
     if (node.is("MatMul")) return matmul(node);
     if (node.is("Conv")) return conv(node);
     if (node.is("Gather")) return gather(node);
@@ -354,7 +356,7 @@ class EightBitRewriter {
                      make_node(op_type, std::move(inputs), node.outputs, node.attributes, kMicrosoftDomain));
   }
 
-  Editor& editor_;
+  ScriptEditor& editor_;
   const Settings& settings_;
   bool integer_ops_;
   std::vector<bool> untyped_;
@@ -364,6 +366,6 @@ class EightBitRewriter {
 
 }  // namespace
 
-bool rewrite_eight_bit(Editor& editor, bool integer_ops) { return EightBitRewriter(editor, integer_ops).run(); }
+bool rewrite_eight_bit(ScriptEditor& editor, bool integer_ops) { return EightBitRewriter(editor, integer_ops).run(); }
 
 }  // namespace onnxq::compat

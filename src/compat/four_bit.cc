@@ -8,7 +8,7 @@ namespace onnxq::compat {
 namespace {
 
 // The inputs that take the weight's place, as new initializers.
-std::vector<ValueId> store_nbits(Editor& editor, ValueId value, const TensorPtr& source) {
+std::vector<ValueId> store_nbits(ScriptEditor& editor, ValueId value, const TensorPtr& source) {
   const Settings& settings = editor.settings();
   const BlockTensors tensors = editor.encoders().blocks(source, {.rows = source->dims[0],
                                                                  .block_size = settings.block_size,
@@ -21,7 +21,7 @@ std::vector<ValueId> store_nbits(Editor& editor, ValueId value, const TensorPtr&
   return stored;
 }
 
-std::vector<ValueId> store_bnb4(Editor& editor, ValueId value, const TensorPtr& source) {
+std::vector<ValueId> store_bnb4(ScriptEditor& editor, ValueId value, const TensorPtr& source) {
   const Settings& settings = editor.settings();
   const Bnb4Tensors tensors = editor.encoders().bnb4(source, {.rows = source->dims[0],
                                                               .block_size = settings.block_size,
@@ -43,7 +43,7 @@ std::vector<Attribute> attributes_for(const Settings& settings, const Dims& dims
 }
 
 // The matrix that `node` multiplies by, if it is one to quantize.
-TensorPtr quantizable_matrix(Editor& editor, const Node& node) {
+TensorPtr quantizable_matrix(ScriptEditor& editor, const Node& node) {
   if (!node.is("MatMul") || node.inputs.size() != 2 || node.input(0) == kAbsent) return nullptr;
   const Weight* weight = editor.weight(node.input(1));
   if (weight == nullptr) return nullptr;
@@ -58,15 +58,12 @@ TensorPtr quantizable_matrix(Editor& editor, const Node& node) {
 
 }  // namespace
 
-void rewrite_four_bit(Editor& editor) {
+void rewrite_four_bit(ScriptEditor& editor) {
   const bool bnb4 = editor.settings().mode == Mode::kBnb4;
   std::unordered_map<ValueId, std::vector<ValueId>> packed;
-  editor.walk([&](Node& node) {
+  editor.walk([&](const Node& node) {
     const TensorPtr matrix = quantizable_matrix(editor, node);
-    if (!matrix) {
-      editor.emit(std::move(node));
-      return;
-    }
+    if (!matrix) return false;
     std::vector<ValueId>& stored = packed[node.input(1)];
     if (stored.empty()) stored = (bnb4 ? store_bnb4 : store_nbits)(editor, node.input(1), matrix);
 
@@ -75,6 +72,7 @@ void rewrite_four_bit(Editor& editor) {
     editor.emit_for(node, bnb4 ? "_Bnb4" : "_Q4",
                     make_node(bnb4 ? "MatMulBnb4" : "MatMulNBits", std::move(inputs), node.outputs,
                               attributes_for(editor.settings(), matrix->dims), kMicrosoftDomain));
+    return true;
   });
   if (!packed.empty() && editor.settings().blocks("MatMul")) {
     editor.warn("the 4-bit step ignores op_block_list, as in the old script");

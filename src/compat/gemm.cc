@@ -17,7 +17,7 @@ bool transposes_b(const Node& gemm) { return gemm.int_or("transB", 0) != 0; }
 
 class GemmSplitter {
  public:
-  explicit GemmSplitter(Editor& editor) : editor_(editor), other_readers_(editor.model().values.size()) {
+  explicit GemmSplitter(ScriptEditor& editor) : editor_(editor), other_readers_(editor.model().values.size()) {
     for_each_graph(editor.model().graph, [&](const Graph& graph) {
       for (const ValueInfo& output : graph.outputs) other_readers_[output.value] = true;
       for (const Node& node : graph.nodes) {
@@ -30,9 +30,7 @@ class GemmSplitter {
   }
 
   void run() {
-    editor_.walk([&](Node& node) {
-      if (!is_plain_gemm(node) || !split(node)) editor_.emit(std::move(node));
-    });
+    editor_.walk([&](const Node& node) { return is_plain_gemm(node) && split(node); });
     if (!in_place_.empty()) for_each_graph(editor_.model().graph, [&](Graph& graph) { replace_tensors(graph); });
   }
 
@@ -92,7 +90,7 @@ class GemmSplitter {
     std::erase_if(graph.inputs, is_stale);
   }
 
-  Editor& editor_;
+  ScriptEditor& editor_;
   std::vector<bool> other_readers_;  // Whether a value is read other than as the transposed B of a plain Gemm.
   std::unordered_map<ValueId, ValueId> transposes_;
   std::unordered_set<ValueId> in_place_;  // The weights that are transposed under their own names.
@@ -100,6 +98,6 @@ class GemmSplitter {
 
 }  // namespace
 
-void split_gemms(Editor& editor) { GemmSplitter(editor).run(); }
+void split_gemms(ScriptEditor& editor) { GemmSplitter(editor).run(); }
 
 }  // namespace onnxq::compat

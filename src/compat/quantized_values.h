@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "compat/editor.h"
+#include "compat/script_editor.h"
 #include "graph/graph.h"
 
 namespace onnxq::compat {
@@ -35,7 +35,7 @@ struct Request {
 
 class QuantizedValues {
  public:
-  QuantizedValues(Editor& editor, bool integer_ops) : editor_(editor), integer_ops_(integer_ops) {}
+  QuantizedValues(ScriptEditor& editor, bool integer_ops) : editor_(editor), integer_ops_(integer_ops) {}
 
   bool empty() const { return forms_.empty() && lstm_forms_.empty(); }
   // Null if `value` has no form.
@@ -68,7 +68,7 @@ class QuantizedValues {
   // Emits the nodes that compute `result`, a value of the graph that owns `weight`, with standard float operators.
   void emit_float_arithmetic(ValueId weight, ValueId codes, ValueId scale, ValueId zero_point, ValueId result);
 
-  Editor& editor_;
+  ScriptEditor& editor_;
   bool integer_ops_;
   std::unordered_map<ValueId, QuantizedValue> forms_;
   std::unordered_map<ValueId, QuantizedValue> lstm_forms_;

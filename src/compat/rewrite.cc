@@ -6,20 +6,20 @@
 
 #include "base/choices.h"
 #include "base/text.h"
-#include "compat/editor.h"
+#include "compat/script_editor.h"
 #include "compat/steps.h"
 
 namespace onnxq {
 namespace {
 
-using compat::Editor;
 using compat::kIntegerOpset;
+using compat::ScriptEditor;
 
 // Before it, Add and Mul do not broadcast on their own, and onnxruntime promises nothing.
 constexpr std::int64_t kBroadcastingOpset = 7;
 
 // onnxruntime passes over these in silence.
-void warn_of_idle_choices(Editor& editor) {
+void warn_of_idle_choices(ScriptEditor& editor) {
   const NodeChoice& choice = editor.settings().nodes;
   for (const std::string& op_type : choice.op_types) {
     if (std::ranges::count(compat::kEightBitOperators, op_type) != 0) continue;
@@ -35,7 +35,7 @@ void warn_of_idle_choices(Editor& editor) {
                         unknown.size(), quote(*unknown.begin())));
 }
 
-void quantize_dynamically(Editor& editor) {
+void quantize_dynamically(ScriptEditor& editor) {
   ModelGraph& model = editor.model();
   const std::int64_t opset = model.opset();
   if (opset != 0 && opset < kBroadcastingOpset) {
@@ -65,7 +65,7 @@ void quantize_dynamically(Editor& editor) {
 }
 
 // For the weights that no rule has spoken of.
-void explain_the_rest(Editor& editor, RewriteContext& context) {
+void explain_the_rest(ScriptEditor& editor, RewriteContext& context) {
   for_each_node(editor.model().graph, [&](const Node& node) {
     for (const ValueId input : node.inputs) {
       const compat::Weight* weight = editor.weight(input);
@@ -85,7 +85,7 @@ void rewrite_compat(ModelGraph& model, RewriteContext& context) {
   const bool is_four_bit = settings.mode == Mode::kQ4 || settings.mode == Mode::kQ4f16 || settings.mode == Mode::kBnb4;
   if (!is_four_bit && !settings.is_eight_bit()) return;
 
-  Editor editor(model, context);
+  ScriptEditor editor(model, context);
   if (is_four_bit) {
     compat::rewrite_four_bit(editor);
   } else {

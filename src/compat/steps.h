@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compat/editor.h"
+#include "compat/script_editor.h"
 #include "graph/graph.h"
 
 namespace onnxq::compat {
@@ -25,13 +25,13 @@ std::string obstacle_to_relabelling(const ModelGraph& model);
 std::vector<bool> find_untyped(const ModelGraph& model);
 
 // Gemm(A, B, C) -> Add(MatMul(A, B), C), where alpha and beta are 1 and A is not transposed.
-void split_gemms(Editor& editor);
+void split_gemms(ScriptEditor& editor);
 
 // Dynamic quantization. Without `integer_ops`, the operators stay in float and read dequantized weights. Returns
 // whether anything was quantized.
-bool rewrite_eight_bit(Editor& editor, bool integer_ops);
+bool rewrite_eight_bit(ScriptEditor& editor, bool integer_ops);
 
 // MatMul(A, W) -> MatMulNBits or MatMulBnb4.
-void rewrite_four_bit(Editor& editor);
+void rewrite_four_bit(ScriptEditor& editor);
 
 }  // namespace onnxq::compat

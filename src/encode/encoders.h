@@ -18,6 +18,8 @@ enum class Axis : std::uint8_t { kRows, kColumns };
 // One number for each step of the axis that a product sums over; null means all ones.
 using DepthVector = std::shared_ptr<const std::vector<float>>;
 
+using DepthOrder = std::shared_ptr<const std::vector<std::size_t>>;
+
 struct Int8Spec {
   enum class Rule : std::uint8_t {
     kOnnxRuntimeSigned,    // int8, bit-identical to onnxruntime 1.20.1.
@@ -53,6 +55,7 @@ struct Hessian {
   BytesPtr triangle;    // float32, the lower half row by row; null for none.
   float shrinkage = 1;  // All but the diagonal is multiplied by 1 minus this. Above 0.
   float floor = 0;      // Added to the diagonal. Above 0.
+  DepthOrder steps;     // The step of the weight that each of the triangle's stands for; null if they are alike.
 
   bool operator==(const Hessian&) const = default;
 };

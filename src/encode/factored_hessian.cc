@@ -53,9 +53,12 @@ void FactoredHessian::load(const BlockSpec& spec) {
   const std::size_t depth = order_.size();
   std::vector<std::size_t> turns(depth);
   std::vector<float> units(depth);
-  for (std::size_t turn = 0; turn < depth; ++turn) turns[order_[turn]] = turn;
-  for (std::size_t step = 0; step < depth; ++step) {
-    units[step] = 1 / (std::sqrt(spec.hessian.floor) * (spec.factors ? (*spec.factors)[step] : 1));
+  std::vector<std::size_t> turn_of_step(depth);
+  for (std::size_t turn = 0; turn < depth; ++turn) turn_of_step[order_[turn]] = turn;
+  for (std::size_t stored = 0; stored < depth; ++stored) {
+    const std::size_t step = spec.hessian.steps ? (*spec.hessian.steps)[stored] : stored;
+    turns[stored] = turn_of_step[step];
+    units[stored] = 1 / (std::sqrt(spec.hessian.floor) * (spec.factors ? (*spec.factors)[step] : 1));
   }
 
   std::vector<float> stored(depth);

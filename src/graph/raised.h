@@ -19,6 +19,9 @@ inline constexpr std::string_view kRmsNorm = "RmsNorm";
 // (x)
 inline constexpr std::string_view kGelu = "Gelu";
 inline constexpr std::string_view kTanhGelu = "TanhGelu";
+// Its curve is tanh(kGeluSlope * (x + kGeluCubic * x^3)).
+inline constexpr double kGeluSlope = 0.7978845608028654;
+inline constexpr double kGeluCubic = 0.044715;
 // (x) -> x * sigmoid(alpha * x), which is SiLU if the attribute alpha is 1.
 inline constexpr std::string_view kSwish = "Swish";
 
@@ -27,8 +30,9 @@ inline constexpr std::string_view kSwish = "Swish";
 inline constexpr std::string_view kRotary = "Rotary";
 
 // (query [batch, heads, steps, width], key [batch, groups, total, width], value [batch, groups, total, value width],
-// bias?) -> softmax(scale * query key' + bias) value, as [batch, heads, steps, value width]. Neighbouring heads share a
-// group. The bias broadcasts to [batch, heads, steps, total]. Attribute: scale.
+// bias?, factors?) -> factors * softmax(scale * query key' + bias) value, as [batch, heads, steps, value width].
+// Neighbouring heads share a group. The bias broadcasts to [batch, heads, steps, total], and the factors to [batch,
+// heads, steps, 1]. The numbers of heads and groups and both widths are fixed. Attribute: scale.
 inline constexpr std::string_view kAttention = "Attention";
 
 inline bool is(const Node* node, std::string_view op_type) {

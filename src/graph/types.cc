@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "graph/operators.h"
+#include "graph/raised.h"
 
 namespace onnxq {
 namespace {
@@ -66,7 +67,7 @@ constexpr auto kTypedByAttribute = std::to_array<TypedByAttribute>({
 
 class Inference {
  public:
-  explicit Inference(const ModelGraph& model) : operators_(model), types_(model.values.size()) {}
+  Inference(const ModelGraph& model, std::vector<InferredType>& types) : operators_(model), types_(types) {}
 
   void infer(const Graph& graph) {
     for (const auto* infos : {&graph.value_info, &graph.outputs, &graph.inputs}) {
@@ -78,7 +79,15 @@ class Inference {
     for (const Node& node : graph.nodes) infer(node);
   }
 
-  std::vector<InferredType> take() { return std::move(types_); }
+  void infer_outputs(const Node& node) {
+    const Signature signature = operators_.signature(node);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const Slot slot = signature.output(i);
+      InferredType type = slot.is_variable() ? bound_type(node, signature, slot) : InferredType{slot.fixed_type()};
+      if (!type.is_known() && slot.is_variable() && node.is_standard()) type = unbound_type(node, i);
+      set(node.outputs[i], node.domain == raised::kDomain ? types_[node.input(0)] : type);
+    }
+  }
 
  private:
   void set(ValueId value, InferredType type) {
@@ -97,13 +106,7 @@ class Inference {
         set(node.outputs[i], types_[subgraph.outputs[i].value]);
       }
     });
-    const Signature signature = operators_.signature(node);
-    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      const Slot slot = signature.output(i);
-      InferredType type = slot.is_variable() ? bound_type(node, signature, slot) : InferredType{slot.fixed_type()};
-      if (!type.is_known() && slot.is_variable() && node.is_standard()) type = unbound_type(node, i);
-      set(node.outputs[i], type);
-    }
+    infer_outputs(node);
   }
 
   void infer_loop(const Node& node, const Graph& body, const LoopLayout& layout) {
@@ -153,7 +156,7 @@ class Inference {
   }
 
   Operators operators_;
-  std::vector<InferredType> types_;
+  std::vector<InferredType>& types_;
 };
 
 std::vector<const Graph*> subgraphs_of(const Node& node) {
@@ -165,9 +168,13 @@ std::vector<const Graph*> subgraphs_of(const Node& node) {
 }  // namespace
 
 std::vector<InferredType> infer_types(const ModelGraph& model) {
-  Inference inference(model);
-  inference.infer(model.graph);
-  return inference.take();
+  std::vector<InferredType> types(model.values.size());
+  Inference(model, types).infer(model.graph);
+  return types;
+}
+
+void infer_output_types(const ModelGraph& model, const Node& node, std::vector<InferredType>& types) {
+  Inference(model, types).infer_outputs(node);
 }
 
 std::optional<LoopLayout> loop_layout(const Node& node, std::int64_t opset) {

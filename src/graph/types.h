@@ -19,6 +19,8 @@ struct InferredType {
 // The type of each value of the main graph and its subgraphs: what follows from the schemas and attributes, else what
 // the model declares, else unknown. Calls of functions count as unknown operators.
 std::vector<InferredType> infer_types(const ModelGraph& model);
+// Adds those of a new node without subgraphs. `types` has a place for each value.
+void infer_output_types(const ModelGraph& model, const Node& node, std::vector<InferredType>& types);
 
 // How the values of a Loop or Scan line up with those of its body. State `i` is the node's input `first_input + i`, the
 // body's input `first_body_input + i` and output `first_body_output + i`, and the node's output `i`. Scanned inputs and

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <map>
 #include <system_error>
 #include <utility>
 
@@ -129,12 +130,20 @@ void OutputFolder::close_staged() {
   }
 }
 
-void OutputFolder::check_spares(const fs::path& input) const {
+void OutputFolder::check_spares(std::span<const fs::path> inputs) const {
+  // Only files that agree in these can be one, which keeps a folder of many models quick.
+  const auto marks = [](const fs::path& path) {
+    std::error_code ignored;
+    return std::pair(fs::file_size(path, ignored), fs::last_write_time(path, ignored));
+  };
+  std::multimap<std::pair<std::uintmax_t, fs::file_time_type>, const fs::path*> candidates;
+  for (const fs::path& input : inputs) candidates.emplace(marks(input), &input);
   const auto check = [&](const std::string& name) {
-    if (std::error_code ignored; fs::equivalent(path_ / name, input, ignored)) {
-      fail_input(
-          formatted("{}: the output would overwrite the input {}", printable_path(path_ / name), printable_path(input)),
-          "choose another folder with -o");
+    for (auto [found, end] = candidates.equal_range(marks(path_ / name)); found != end; ++found) {
+      if (std::error_code ignored; !fs::equivalent(path_ / name, *found->second, ignored)) continue;
+      fail_input(formatted("{}: the output would overwrite the input {}", printable_path(path_ / name),
+                           printable_path(*found->second)),
+                 "choose another folder with -o");
     }
   };
   for (const Entry& entry : entries_) {

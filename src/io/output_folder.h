@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,8 +59,9 @@ class OutputFolder final : public Sink {
 
   // Closes the files staged so far, which must be complete.
   void close_staged();
-  // Throws if publishing would replace or remove `input`.
-  void check_spares(const std::filesystem::path& input) const;
+  // Throws if publishing would replace or remove an input.
+  void check_spares(std::span<const std::filesystem::path> inputs) const;
+  void check_spares(const std::filesystem::path& input) const { check_spares(std::span(&input, 1)); }
 
  private:
   struct Entry;

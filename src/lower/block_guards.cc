@@ -1,12 +1,10 @@
 #include "lower/block_guards.h"
 
-#include <algorithm>
+#include <map>
 #include <string>
-#include <unordered_map>
 #include <utility>
-#include <vector>
 
-#include "graph/constants.h"
+#include "graph/editor.h"
 
 namespace onnxq {
 namespace {
@@ -20,59 +18,55 @@ bool is_level_four(const Node& node) {
 
 class Guard {
  public:
-  Guard(Graph& graph, const std::vector<TensorPtr>& constants, Values& values)
-      : graph_(graph), constants_(constants), values_(values) {}
+  explicit Guard(ModelGraph& model) : editor_(model) {}
 
-  void apply(bool is_subgraph) {
-    for (const Initializer& initializer : graph_.initializers) guarded_.emplace(initializer.value, initializer.value);
-    std::vector<Node> old_nodes = std::exchange(graph_.nodes, {});
-    graph_.nodes.reserve(old_nodes.size());
-    for (Node& node : old_nodes) {
-      if (is_level_four(node)) {
-        const TensorPtr& scales = constants_[node.input(kScales)];
-        if (scales && scales->type == ElementType::kHalf) node.inputs[0] = reshaped(node.inputs[0]);
-        if (is_subgraph && constants_[node.input(kZeroPoints)]) {
-          node.inputs[kZeroPoints] = reshaped(node.inputs[kZeroPoints]);
-        }
-      }
-      // A Cast has a float16 kernel itself.
-      if (node.is("Cast") || node.is("Constant")) guarded_.emplace(node.output(), node.output());
-      graph_.nodes.push_back(std::move(node));
-    }
+  void apply() && {
+    editor_.walk([&](const Node& node) {
+      if (!is_level_four(node)) return;
+      const TensorPtr& scales = editor_.constant(node.input(kScales));
+      if (scales && scales->type == ElementType::kHalf) guard(node, 0);
+      const bool is_in_subgraph = &Editor::graph_of(node) != &editor_.model().graph;
+      if (is_in_subgraph && editor_.constant(node.input(kZeroPoints))) guard(node, kZeroPoints);
+    });
+    editor_.finish();
   }
 
  private:
-  ValueId reshaped(ValueId value) {
-    const auto [entry, is_new] = guarded_.try_emplace(value);
-    if (!is_new) return entry->second;
-    const std::string name = values_.name(value);
-    const ValueId shape = values_.invent(name + "_shape");
-    entry->second = values_.invent(name + "_guarded");
-    if (const TensorPtr& tensor = constants_[value]) {
-      graph_.nodes.push_back(
-          make_node("Constant", {}, {shape}, {tensor_attribute("value", make_int64s(tensor->dims))}));
-    } else {
-      graph_.nodes.push_back(make_node("Shape", {value}, {shape}));
-    }
-    graph_.nodes.push_back(make_node("Reshape", {value, shape}, {entry->second}));
-    return entry->second;
+  // A Cast has a float16 kernel itself.
+  bool needs_guard(ValueId value, const Graph& graph) const {
+    const Node* producer = editor_.producer(value);
+    return editor_.home(value) != &graph ||
+           !(editor_.is_initializer(value) ||
+             (producer != nullptr && (producer->is("Cast") || producer->is("Constant"))));
   }
 
-  Graph& graph_;
-  const std::vector<TensorPtr>& constants_;
-  Values& values_;
-  std::unordered_map<ValueId, ValueId> guarded_;  // What to read in place of a value.
+  void guard(const Node& product, std::size_t input) {
+    const ValueId value = product.input(input);
+    if (!needs_guard(value, Editor::graph_of(product))) return;
+    ValueId& guarded = guarded_[{&Editor::graph_of(product), value}];
+    if (guarded == kAbsent) {
+      const std::string name = editor_.model().values.name(value);
+      const ValueId shape = editor_.new_value(name + "_shape");
+      guarded = editor_.new_value(name + "_guarded");
+      const TensorPtr tensor = editor_.constant(value);
+      editor_.insert(Editor::before(product),
+                     tensor ? make_node("Constant", {}, {shape}, {tensor_attribute("value", make_int64s(tensor->dims))})
+                            : make_node("Shape", {value}, {shape}));
+      editor_.insert(Editor::before(product), make_node("Reshape", {value, shape}, {guarded}));
+    }
+    editor_.set_input(product, input, guarded);
+  }
+
+  Editor editor_;
+  std::map<std::pair<const Graph*, ValueId>, ValueId> guarded_;  // What a graph reads in place of a value.
 };
 
 }  // namespace
 
 void guard_block_products(ModelGraph& model) {
-  std::vector<TensorPtr> constants;
-  for_each_graph(model.graph, [&](Graph& graph) {
-    if (std::ranges::none_of(graph.nodes, is_level_four)) return;
-    if (constants.empty()) constants = find_constants(model);
-    Guard(graph, constants, model.values).apply(&graph != &model.graph);
-  });
+  bool is_needed = false;
+  for_each_node(model.graph, [&](const Node& node) { is_needed = is_needed || is_level_four(node); });
+  if (is_needed) Guard(model).apply();
 }
 
 }  // namespace onnxq

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "analyse/depth_profile.h"
+#include "tensor/views.h"
 
 namespace onnxq {
 namespace {
@@ -43,6 +44,28 @@ float shrinkage(const InputStatistics& inputs) {
   return std::max(kLeastShrinkage, depth / (depth + 2 * static_cast<float>(inputs.rows)));
 }
 
+std::vector<float> mean_profile(const std::vector<const Weight*>& weights) {
+  std::vector<float> mean(weights.front()->depth());
+  for (const Weight* weight : weights) {
+    const std::vector<float> profile = weight_profile(*weight);
+    for (std::size_t step = 0; step < mean.size(); ++step)
+      mean[step] += profile[step] / static_cast<float>(weights.size());
+  }
+  return mean;
+}
+
+// An output head's error reaches the result undamped, so it follows the activations more closely.
+bool is_head(const Weight& weight, const Usage& usage) {
+  return weight.reader(Role::kLookup) != nullptr || usage.is_output(weight.reader(Role::kProduct)->node->output());
+}
+
+// The value by which the weight may be grouped with others, or kAbsent.
+ValueId shared_input(const Weight& weight, const Usage& usage) {
+  const Reader* product = weight.reader(Role::kProduct);
+  const bool fits = product != nullptr && product->node->int_or("transA", 0) == 0 && !is_head(weight, usage);
+  return fits ? product->node->input(0) : kAbsent;
+}
+
 }  // namespace
 
 std::optional<Norm> norm_before(const Weight& weight, const Usage& usage) {
@@ -51,10 +74,32 @@ std::optional<Norm> norm_before(const Weight& weight, const Usage& usage) {
   return find_norm(usage, product->node->input(0), weight.depth());
 }
 
-Balancer::Balancer(const AnalysedModel& analysed) : analysed_(analysed) {
+Balancer::Balancer(const AnalysedModel& analysed, bool shares) : analysed_(analysed) {
   for (const Weight& weight : analysed.weights) {
     if (const InputStatistics* inputs = analysed.inputs_of(weight)) fed_by_[inputs].push_back(&weight);
+    const ValueId input = shares ? shared_input(weight, analysed.usage) : kAbsent;
+    if (input == kAbsent) continue;
+    std::vector<const Weight*>& siblings = siblings_[input];
+    if (siblings.empty() || siblings.front()->depth() == weight.depth()) siblings.push_back(&weight);
   }
+}
+
+TensorPtr Balancer::with_channels_divided(const Weight& weight, const DepthVector& factors) {
+  const std::scoped_lock lock(mutex_);
+  TensorPtr& view = views_[{weight.value, factors}];
+  if (!view) {
+    std::vector<float> inverses = *factors;
+    for (float& factor : inverses) factor = 1 / factor;
+    view = scaled_along(weight.tensor, weight.channels.axis == Axis::kRows ? 0 : 1, std::move(inverses));
+  }
+  return view;
+}
+
+TensorPtr Balancer::joined(const std::vector<TensorPtr>& matrices) {
+  const std::scoped_lock lock(mutex_);
+  TensorPtr& view = joined_[matrices];
+  if (!view) view = side_by_side(matrices);
+  return view;
 }
 
 Balance Balancer::balance(const Weight& weight, const Scheme& scheme) {
@@ -78,7 +123,7 @@ Balance Balancer::balance(const Weight& weight, const Scheme& scheme) {
     importance[step] = (importance[step] / floor + 1) / (factor * factor);
   }
   result.importance = shared(std::move(importance));
-  if (scheme.gptq) result.hessian = {inputs->hessian, shrinkage(*inputs), floor};
+  if (scheme.gptq) result.hessian = {inputs->hessian, shrinkage(*inputs), floor, inputs->hessian_steps};
   return result;
 }
 
@@ -88,12 +133,7 @@ DepthVector Balancer::calibrated_factors(const InputStatistics& inputs, bool is_
   lock.unlock();
 
   const std::vector<const Weight*>& weights = fed_by_.at(&inputs);
-  std::vector<float> own(inputs.energy.size());
-  for (const Weight* weight : weights) {
-    const std::vector<float> profile = weight_profile(*weight);
-    for (std::size_t step = 0; step < own.size(); ++step)
-      own[step] += profile[step] / static_cast<float>(weights.size());
-  }
+  const std::vector<float> own = mean_profile(weights);
   std::vector<float> factors = inputs.reach;
   if (!is_eight_bit) {
     const float floor = energy_floor(inputs, has_table(weights));
@@ -125,7 +165,7 @@ Balance Balancer::for_eight_bits(const Weight& weight) {
 
 Balance Balancer::for_uneven_input(const Weight& weight) {
   std::unique_lock lock(mutex_);
-  if (const auto known = by_weight_.find(weight.value); known != by_weight_.end()) return known->second;
+  if (const auto known = uneven_.find(weight.value); known != uneven_.end()) return known->second;
   lock.unlock();
 
   // Steps grow to the size of the largest, so that the weight's range, and with it the type of its scales, stays.
@@ -134,31 +174,34 @@ Balance Balancer::for_uneven_input(const Weight& weight) {
   for (float& factor : factors) factor = factor > 0 ? std::min(largest / factor, kLargestFactor) : 1;
 
   lock.lock();
-  return by_weight_.try_emplace(weight.value, Balance{shared(std::move(factors))}).first->second;
+  return uneven_.try_emplace(weight.value, Balance{shared(std::move(factors))}).first->second;
 }
 
 Balance Balancer::for_blocks(const Weight& weight) {
-  const Reader* product = weight.reader(Role::kProduct);
-  if (product == nullptr) return {};
+  if (weight.reader(Role::kProduct) == nullptr) return {};
+  const auto group = siblings_.find(shared_input(weight, analysed_.usage));
+  const bool is_grouped = group != siblings_.end() && group->second.front()->depth() == weight.depth();
+  const std::vector<const Weight*> alone = {&weight};
+  const std::vector<const Weight*>& weights = is_grouped ? group->second : alone;
+  const ValueId first = weights.front()->value;
   std::unique_lock lock(mutex_);
-  if (const auto known = by_weight_.find(weight.value); known != by_weight_.end()) return known->second;
+  if (const auto known = by_weight_.find(first); known != by_weight_.end()) return known->second;
   lock.unlock();
 
-  std::vector<float> factors = weight_profile(weight);
+  std::vector<float> factors = mean_profile(weights);
   std::vector<float> importance(factors.size(), 1);
   if (const std::optional<Norm> norm = norm_before(weight, analysed_.usage)) importance = activation_profile(*norm);
-  // An output head's error reaches the result undamped, so it follows the activations more closely.
-  const bool is_head = weight.reader(Role::kLookup) != nullptr || analysed_.usage.is_output(product->node->output());
+  const bool follows_closely = is_head(weight, analysed_.usage);
   for (std::size_t step = 0; step < factors.size(); ++step) {
     const float own = std::clamp(factors[step], 0.25F, 4.0F);
     const float activation = std::clamp(importance[step], 1.0F, 16.0F);
-    const float favour = is_head ? activation : std::sqrt(activation);
+    const float favour = follows_closely ? activation : std::sqrt(activation);
     factors[step] = std::sqrt(favour) / three_quarters_power(own);
     importance[step] = favour * std::sqrt(own);
   }
 
   lock.lock();
-  return by_weight_.try_emplace(weight.value, Balance{shared(std::move(factors)), shared(std::move(importance))})
+  return by_weight_.try_emplace(first, Balance{shared(std::move(factors)), shared(std::move(importance))})
       .first->second;
 }
 

@@ -28,10 +28,14 @@ std::optional<Norm> norm_before(const Weight& weight, const Usage& usage);
 // Gives each weight's balance once for all variants, so that they can share encoders. Safe to call concurrently.
 class Balancer {
  public:
-  explicit Balancer(const AnalysedModel& analysed);
+  // With `shares`, weights that are multiplied by one value get the same factors, which are then applied only once.
+  Balancer(const AnalysedModel& analysed, bool shares);
 
   // May read the weight, or a sample of it.
   Balance balance(const Weight& weight, const Scheme& scheme);
+  // These views are kept too: of a float32 matrix with each channel divided by its factor, and of several side by side.
+  TensorPtr with_channels_divided(const Weight& weight, const DepthVector& factors);
+  TensorPtr joined(const std::vector<TensorPtr>& matrices);
 
  private:
   // Flattens the activations, whose channels all share one scale. Weights behind one norm get the same factors.
@@ -47,9 +51,13 @@ class Balancer {
 
   const AnalysedModel& analysed_;
   std::unordered_map<const InputStatistics*, std::vector<const Weight*>> fed_by_;
+  std::unordered_map<ValueId, std::vector<const Weight*>> siblings_;  // By the value that they are multiplied by.
   std::mutex mutex_;
+  std::map<std::pair<ValueId, DepthVector>, TensorPtr> views_;
+  std::map<std::vector<TensorPtr>, TensorPtr> joined_;
   std::map<std::pair<TensorPtr, TensorPtr>, Balance> by_norm_;
-  std::unordered_map<ValueId, Balance> by_weight_;
+  std::unordered_map<ValueId, Balance> by_weight_;  // The first of a group stands for all.
+  std::unordered_map<ValueId, Balance> uneven_;
   std::map<std::pair<const InputStatistics*, bool>, DepthVector> by_inputs_;
 };
 

@@ -21,11 +21,10 @@ class Finder {
   // Empty if `node` does not end in a gain.
   std::vector<Use> constants_of(const Node* node) const {
     if (node == nullptr) return {};
-    if (node->is("LayerNormalization") || node->is("RMSNormalization") || node->is("SimplifiedLayerNormalization")) {
-      if (!is_vector(node->input(1))) return {};
-      if (node->input(2) == kAbsent) return {{node, 1}};
-      return is_vector(node->input(2)) ? std::vector<Use>{{node, 1}, {node, 2}} : std::vector<Use>();
-    }
+    if (node->is("LayerNormalization") || node->is("RMSNormalization") || node->is("SimplifiedLayerNormalization"))
+      return gain_and_bias(*node, 1, 2);
+    if (node->is_microsoft("SkipLayerNormalization")) return gain_and_bias(*node, 2, 3);
+    if (node->is_microsoft("SkipSimplifiedLayerNormalization")) return gain_and_bias(*node, 2, SIZE_MAX);
     const std::optional<Use> own = vector_operand(*node);
     if (own && node->is("Mul")) return {*own};
     if (!own || !node->is("Add")) return {};
@@ -37,8 +36,29 @@ class Finder {
     return gain ? std::vector{*gain, *own} : std::vector<Use>();
   }
 
+  std::optional<ProductFold> product_before(ValueId value, int steps_left = kMostSteps) const {
+    const Node* node = usage_.producer(value);
+    if (node == nullptr || steps_left == 0 || usage_.readers(value).size() != 1 || usage_.is_output(value))
+      return std::nullopt;
+    if (node->is("MatMul") || (node->is("Gemm") && node->input(2) == kAbsent)) return ProductFold{node};
+    if (node->is("Relu")) return product_before(node->input(0), steps_left - 1);
+    if (const std::optional<Use> bias = vector_operand(*node); bias && node->is("Add")) {
+      const std::optional<ProductFold> fold = product_before(node->input(1 - bias->input), 1);
+      return fold ? std::optional(ProductFold{fold->product, bias}) : std::nullopt;
+    }
+    if (!node->is("Mul")) return std::nullopt;
+    const std::optional<ProductFold> right = product_before(node->input(1), steps_left / 2);
+    return right ? right : product_before(node->input(0), steps_left / 2);
+  }
+
  private:
   bool is_vector(ValueId value) const { return is_float_vector(usage_.constant(value), depth_); }
+
+  std::vector<Use> gain_and_bias(const Node& norm, std::size_t gain, std::size_t bias) const {
+    if (!is_vector(norm.input(gain))) return {};
+    if (norm.input(bias) == kAbsent) return {{&norm, gain}};
+    return is_vector(norm.input(bias)) ? std::vector<Use>{{&norm, gain}, {&norm, bias}} : std::vector<Use>();
+  }
 
   std::optional<Use> vector_operand(const Node& node) const {
     for (const std::size_t side : {0, 1}) {
@@ -75,6 +95,10 @@ std::optional<Fold> find_fold(const Usage& usage, ValueId input, std::int64_t de
     }
   }
   return fold;
+}
+
+std::optional<ProductFold> find_product_fold(const Usage& usage, ValueId input, std::int64_t depth) {
+  return Finder(usage, depth).product_before(input);
 }
 
 }  // namespace onnxq

@@ -1,4 +1,5 @@
-// Multiplying a product's input by its inverse factors costs a node, unless the gain and bias of a norm can do it.
+// Multiplying a product's input by its inverse factors costs a node, unless the norm or the product before it can do
+// that.
 #pragma once
 
 #include <functional>
@@ -17,5 +18,13 @@ struct Fold {
 // Empty unless `input` ends in a gain and a bias over `depth` channels, and all readers of that satisfy `is_alike`.
 std::optional<Fold> find_fold(const Usage& usage, ValueId input, std::int64_t depth,
                               const std::function<bool(const Use&)>& is_alike);
+
+struct ProductFold {
+  const Node* product = nullptr;
+  std::optional<Use> bias;  // A float32 vector that is added to its result.
+};
+
+// The product whose channels reach `input` in proportion, through a gate or a rectifier, and reach nothing else.
+std::optional<ProductFold> find_product_fold(const Usage& usage, ValueId input, std::int64_t depth);
 
 }  // namespace onnxq

@@ -10,10 +10,21 @@
 namespace onnxq {
 namespace {
 
-// Its own name, the names it is passed on under, and those of the nodes that read it.
-std::vector<std::string_view> names_of(const Weight& weight, const Values& values) {
-  std::vector<std::string_view> names = {values.name(weight.value)};
-  for (const ValueId alias : weight.aliases) names.emplace_back(values.name(alias));
+// Its own name, and those of the constants that were merged into it.
+std::vector<std::string_view> names_of(ValueId constant, const AnalysedModel& analysed) {
+  std::vector<std::string_view> names = {analysed.model.values.name(constant)};
+  if (const auto merged = analysed.lineage.merged.find(constant); merged != analysed.lineage.merged.end()) {
+    for (const ValueId former : merged->second) {
+      if (former != kAbsent) names.emplace_back(analysed.model.values.name(former));
+    }
+  }
+  return names;
+}
+
+// Those, the names that it is passed on under, and those of the nodes that read it.
+std::vector<std::string_view> names_of(const Weight& weight, const AnalysedModel& analysed) {
+  std::vector<std::string_view> names = names_of(weight.value, analysed);
+  for (const ValueId alias : weight.aliases) names.emplace_back(analysed.model.values.name(alias));
   for (const Reader& reader : weight.readers) {
     if (reader.node != nullptr && !reader.node->name.empty()) names.emplace_back(reader.node->name);
   }
@@ -25,7 +36,7 @@ class Planner {
   Planner(const AnalysedModel& analysed, const Settings& settings, Probe& probe)
       : analysed_(analysed), settings_(settings), defaults_(analysed, settings, probe) {
     plan_.overrides_matched.resize(settings.overrides.size());
-    for (const PlannedWeight& planned : settings.replayed) unreplayed_[planned.name] = planned.scheme;
+    for (const PlannedWeight& planned : settings.replayed) replayed_[planned.name] = planned.scheme;
     for (const Override& override : settings.overrides) {
       schemes_.push_back(parse_scheme(override.scheme));
       if (settings.compat && schemes_.back().storage != Scheme::Storage::kFloat) {
@@ -44,7 +55,7 @@ class Planner {
     }
     for_each_tensor(analysed_.model, [&](std::string_view name, const Tensor& tensor) {
       if (schemes_.empty() || !is_float_or_half(tensor.type) || weights.contains(tensor.bytes.get())) return;
-      const std::optional<Scheme> wanted = overridden(std::span(&name, 1));
+      const std::optional<Scheme> wanted = overridden(names_of(analysed_.model.values.find(name), analysed_));
       if (wanted && wanted->storage == Scheme::Storage::kFloat) plan_.pinned.insert(tensor.bytes.get());
     });
     warn_of_other_model();
@@ -67,15 +78,18 @@ class Planner {
   }
 
   std::optional<Scheme> replayed(const Weight& weight) {
-    const auto entry = unreplayed_.extract(analysed_.model.values.name(weight.value));
-    if (entry) return parse_scheme(entry.mapped());
-    ++unplanned_;
-    return std::nullopt;
+    std::optional<Scheme> scheme;
+    for (const std::string_view name : names_of(weight.value, analysed_)) {
+      const auto entry = replayed_.find(name);
+      if (entry != replayed_.end() && !scheme) scheme = parse_scheme(entry->second);
+    }
+    if (!scheme && weight.value < analysed_.lineage.first_invented) ++unplanned_;
+    return scheme;
   }
 
   void plan_weight(const Weight& weight) {
     std::optional<Scheme> wanted = replayed(weight);
-    if (const auto scheme = overridden(names_of(weight, analysed_.model.values))) wanted = scheme;
+    if (const auto scheme = overridden(names_of(weight, analysed_))) wanted = scheme;
     if (wanted && wanted->storage == Scheme::Storage::kFloat) plan_.pinned.insert(weight.tensor->bytes.get());
     if (settings_.compat) return;
 
@@ -92,11 +106,14 @@ class Planner {
   }
 
   void warn_of_other_model() {
-    if (settings_.replayed.empty() || (unreplayed_.empty() && unplanned_ == 0)) return;
+    // A weight that the optimiser has folded away still has its name.
+    const auto missing = std::ranges::count_if(
+        replayed_, [&](const auto& entry) { return analysed_.model.values.find(entry.first) == kAbsent; });
+    if (replayed_.empty() || (missing == 0 && unplanned_ == 0)) return;
     plan_.warnings.push_back(
         formatted("the recipe was made for another model: {} of its weights are not here, and {} "
                   "weights that it does not name get the default",
-                  unreplayed_.size(), unplanned_));
+                  missing, unplanned_));
   }
 
   void warn_of_unobserved_products() {
@@ -117,7 +134,7 @@ class Planner {
   const Settings& settings_;
   Defaults defaults_;
   std::vector<Scheme> schemes_;  // Of the overrides.
-  std::unordered_map<std::string_view, std::string_view> unreplayed_;
+  std::unordered_map<std::string_view, std::string_view> replayed_;
   std::size_t unplanned_ = 0;
   Plan plan_;
 };

@@ -10,18 +10,26 @@
 #include "analyse/statistics.h"
 #include "analyse/weights.h"
 #include "options/settings.h"
+#include "passes/merged_constants.h"
 #include "quantize/scheme.h"
 
 namespace onnxq {
 
+// How the constants of an optimised model descend from those that users and their recipes know.
+struct Lineage {
+  ValueId first_invented = kAbsent;  // The optimiser made this value and all later ones.
+  MergedConstants merged;
+};
+
 // A model with what analysis has found in it. It must not move or change while plans refer to it.
 struct AnalysedModel {
-  explicit AnalysedModel(ModelGraph normalised, Statistics observed = {})
+  explicit AnalysedModel(ModelGraph normalised, Statistics observed = {}, Lineage descent = {})
       : model(std::move(normalised)),
         usage(model),
         weights(find_weights(model, usage)),
         hazards(find_hazards(model, usage, weights)),
-        statistics(std::move(observed)) {}
+        statistics(std::move(observed)),
+        lineage(std::move(descent)) {}
   ~AnalysedModel() = default;
   AnalysedModel(const AnalysedModel&) = delete;
   AnalysedModel& operator=(const AnalysedModel&) = delete;
@@ -36,6 +44,7 @@ struct AnalysedModel {
   const std::vector<Weight> weights;
   const Hazards hazards;
   const Statistics statistics;  // Empty without calibration.
+  const Lineage lineage;
 };
 
 struct Decision {

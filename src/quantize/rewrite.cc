@@ -13,12 +13,20 @@
 #include "quantize/codecs/codec.h"
 #include "quantize/codecs/eight_bit.h"
 #include "quantize/folding.h"
+#include "quantize/neighbours.h"
 
 namespace onnxq {
 namespace {
 
 // A table of positions or token types is about this small.
 constexpr std::int64_t kMostUnpackedTableElements = std::int64_t{1} << 20;
+
+constexpr std::int64_t kOpsetWithSplitInput = 13;
+
+struct JoinedProducts {
+  std::vector<const Node*> nodes;
+  Dims widths;
+};
 
 struct StoredWeight {
   const Weight* weight = nullptr;
@@ -45,13 +53,46 @@ class Rewriter {
         balancer_(balancer),
         context_(context) {}
 
-  void store(const Weight& weight, const Scheme& scheme) {
+  // These two come before store().
+  void hand_over(const Weight& first, const Weight& second, const Scheme& scheme, std::span<const ProductFold> folds) {
+    const DepthVector factors = balancer_.balance(second, scheme).factors;
+    if (!factors) return;
+    Weight& changed = changed_weights_[&first] = first;
+    changed.tensor = balancer_.with_channels_divided(first, factors);
+    for (const Reader& reader : second.readers) folded_.insert(reader.node);
+    for (const ProductFold& fold : folds) {
+      if (fold.bias) divide(*fold.bias, factors);
+      rescaled_.push_back(fold.product->output());
+    }
+  }
+
+  // The first weight stands for all.
+  void join(const std::vector<const Weight*>& weights) {
+    if (std::ranges::any_of(weights, [&](const Weight* weight) { return changed_weights_.contains(weight); })) return;
+    Weight& joined = changed_weights_[weights.front()] = *weights.front();
+    std::vector<TensorPtr> matrices;
+    for (const Weight* weight : weights) {
+      matrices.push_back(weight->tensor);
+      if (weight != weights.front()) absorbed_.insert(weight);
+      for (std::size_t index = 0; index < weight->readers.size(); ++index) {
+        JoinedProducts& products = joined_products_[joined.readers[index].node];
+        products.nodes.push_back(weight->readers[index].node);
+        products.widths.push_back(weight->channel_count());
+      }
+    }
+    joined.tensor = balancer_.joined(matrices);
+  }
+
+  void store(const Weight& planned, const Scheme& scheme) {
+    if (absorbed_.contains(&planned)) return;
+    const auto changed = changed_weights_.find(&planned);
+    const Weight& weight = changed != changed_weights_.end() ? changed->second : planned;
     if (scheme.storage == Scheme::Storage::kFloat || scheme.is_static) return;
     if (scheme.storage == Scheme::Storage::kHalf) {
       if (!context_.settings.computes_in_half() && weight.tensor->type == ElementType::kFloat) store_as_half(weight);
       return;
     }
-    const Balance balance = balancer_.balance(weight, scheme);
+    const Balance balance = balancer_.balance(planned, scheme);
     const CodecRequest request{weight, scheme, balance, prologue_for(weight), shared_, context_};
 
     StoredWeight& stored = stored_.emplace_back(StoredWeight{&weight});
@@ -73,13 +114,20 @@ class Rewriter {
           reader.role == Role::kLookup ? looks_up_codes : !scheme.weight_only && reader.role < Role::kLinear;
       if (has_operator && reader.channels == weight.channels)
         matches_[{reader.node, reader.input}] = {&stored, &reader};
+      if (const auto joined = joined_products_.find(reader.node); joined != joined_products_.end()) {
+        for (const Node* node : joined->second.nodes) matches_[{node, 1}] = {&stored, &reader};
+      }
     }
   }
 
   ModelGraph finish() && {
-    if (context_.settings.calibrated) fold_factors();
+    if (context_.settings.calibrated || context_.settings.optimize) fold_into_norms();
     rewrite(original_.graph);
-    for (StoredWeight& stored : stored_) define_unpacked(stored);
+    for (StoredWeight& stored : stored_) {
+      if (stored.weight->readers.empty() || !joined_products_.contains(stored.weight->readers.front().node))
+        define_unpacked(stored);
+    }
+    for (const ValueId value : rescaled_) rename(value);
     editor_.finish();
 
     bool needs_domain = false;
@@ -122,21 +170,32 @@ class Rewriter {
   }
 
   // In the order of the graph, so that invented names do not depend on addresses.
-  void fold_factors() {
+  void fold_into_norms() {
     std::unordered_set<ValueId> tried;
     for_each_node(original_.graph, [&](const Node& node) {
       const DepthVector factors = factors_at({&node, 0});
       if (!factors || folded_.contains(&node) || !tried.insert(node.input(0)).second) return;
       const auto fold = find_fold(usage_, node.input(0), std::ssize(*factors),
                                   [&](const Use& use) { return factors_at(use) == factors; });
-      const auto is_pinned = [&](const Use& use) {
-        return context_.pinned.contains(usage_.constant(use.node->input(use.input))->bytes.get());
-      };
-      if (!fold || std::ranges::any_of(fold->constants, is_pinned)) return;
+      if (!fold || std::ranges::any_of(fold->constants, [&](const Use& use) { return is_pinned(use); })) return;
       folded_.insert(fold->products.begin(), fold->products.end());
-      for (const Use& use : fold->constants)
-        editor_.set_input(*copy_of(*use.node), use.input, divided(use.node->input(use.input), factors));
+      for (const Use& use : fold->constants) divide(use, factors);
     });
+  }
+
+  // `verify` takes a product's result for the float model's if it has the same name.
+  void rename(ValueId value) {
+    const ValueId renamed = editor_.new_value(model_.values.name(value) + "_balanced");
+    editor_.set_output(*editor_.producer(value), 0, renamed);
+    editor_.redirect(value, renamed);
+  }
+
+  bool is_pinned(const Use& use) const {
+    return context_.pinned.contains(usage_.constant(use.node->input(use.input))->bytes.get());
+  }
+
+  void divide(const Use& use, const DepthVector& factors) {
+    editor_.set_input(*copy_of(*use.node), use.input, divided(use.node->input(use.input), factors));
   }
 
   ValueId divided(ValueId constant, const DepthVector& factors) {
@@ -177,7 +236,7 @@ class Rewriter {
       const auto first = matches_.lower_bound({&node, 0});
       if (first == matches_.end() || first->first.first != &node) continue;
       const Node* copy = copy_of(node);
-      if (copy == nullptr) continue;
+      if (copy == nullptr || copy->op_type != node.op_type) continue;  // A joined product may have replaced it.
       Builder builder(editor_, *copy);
       if (replace(builder, activations, node, first->second) && !Editor::is_erased(*copy)) editor_.erase(*copy);
     }
@@ -185,6 +244,10 @@ class Rewriter {
 
   bool replace(Builder& builder, Activations& activations, const Node& node, const Match& match) {
     const auto& [stored, reader] = match;
+    if (const auto joined = joined_products_.find(reader->node); joined != joined_products_.end()) {
+      split(builder, product(builder, activations, node, *stored, reader->type), joined->second);
+      return true;
+    }
     if (reader->role == Role::kProduct) {
       builder.finish(product(builder, activations, node, *stored, reader->type), node.output(), node.name);
       return true;
@@ -205,6 +268,20 @@ class Rewriter {
     return reader->input == 1 && reader->type == ElementType::kFloat && recurrence != matches_.end() &&
            recurrence->second.stored->eight_bit != nullptr &&
            EightBitCodec::rewrite_lstm(builder, node, *stored->eight_bit, *recurrence->second.stored->eight_bit);
+  }
+
+  void split(Builder& builder, ValueId whole, const JoinedProducts& products) {
+    Node parts = make_node("Split", {whole}, {}, {int_attribute("axis", -1)});
+    if (builder.opset() >= kOpsetWithSplitInput) {
+      parts.inputs.push_back(builder.list(products.widths));
+    } else {
+      parts.set(ints_attribute("split", products.widths));
+    }
+    for (const Node* node : products.nodes) {
+      editor_.erase(*copy_of(*node));
+      parts.outputs.push_back(node->output());
+    }
+    builder.add(std::move(parts));
   }
 
   // MatMul(x, W) or Gemm(x, W, c) -> alpha * multiply(x) + beta * c. The codec has taken care of transB. The bias stays
@@ -233,6 +310,10 @@ class Rewriter {
   Balancer& balancer_;
   RewriteContext& context_;
   SharedConstants shared_;
+  std::unordered_map<const Weight*, Weight> changed_weights_;  // With views for tensors.
+  std::vector<ValueId> rescaled_;                              // The results of products that have taken over factors.
+  std::unordered_set<const Weight*> absorbed_;                 // Into the first of their group.
+  std::unordered_map<const Node*, JoinedProducts> joined_products_;  // By the product of the first weight.
   std::deque<StoredWeight> stored_;
   std::map<std::pair<const Node*, std::size_t>, Match> matches_;
   std::unordered_map<DepthVector, ValueId> inverses_;
@@ -247,6 +328,15 @@ ModelGraph rewrite_weights(const AnalysedModel& analysed, const Plan& plan, Bala
                            RewriteContext& context) {
   context.needs_float32 = &analysed.hazards.needs_float32;
   Rewriter rewriter(analysed, balancer, context);
+  if (context.settings.optimize) {
+    for (const auto& [first, second, folds] : find_handovers(analysed, plan))
+      rewriter.hand_over(analysed.weights[first], analysed.weights[second], plan.decisions[second].scheme, folds);
+    for (const std::vector<std::size_t>& group : find_joinable(analysed, plan, balancer)) {
+      std::vector<const Weight*> weights(group.size());
+      std::ranges::transform(group, weights.begin(), [&](std::size_t index) { return &analysed.weights[index]; });
+      rewriter.join(weights);
+    }
+  }
   for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
     const Weight& weight = analysed.weights[index];
     const Decision& decision = plan.decisions[index];

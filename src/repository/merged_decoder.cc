@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <map>
-#include <protozero/pbf_writer.hpp>
 #include <set>
 #include <tuple>
 #include <utility>
 
 #include "base/error.h"
+#include "formats/onnx/naming.h"
 #include "passes/inline_functions.h"
 #include "passes/lift_weights.h"
 
@@ -18,11 +18,6 @@ namespace onnxq {
 namespace {
 
 constexpr const char* kHint = "pass --export";
-
-// The name of a graph and the producer of a model have the same number. Of two such fields, the later counts.
-void set_name(std::string& other_fields, const std::string& name) {
-  protozero::pbf_writer(other_fields).add_string(2, name);
-}
 
 // Scalars and shapes stay in their branch, where the runtime's shape inference can read them.
 bool is_weight(const Tensor& tensor) {

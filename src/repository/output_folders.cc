@@ -33,7 +33,7 @@ void OutputFolders::publish(std::span<const fs::path> inputs) {
   }
   for (OutputFolder* folder : distinct) {
     folder->close_staged();
-    for (const fs::path& input : inputs) folder->check_spares(input);
+    folder->check_spares(inputs);
   }
   for (OutputFolder* folder : distinct) folder->commit();
 }

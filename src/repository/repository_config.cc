@@ -31,6 +31,9 @@ void correct_counts(Json& scope, const FolderFacts& facts) {
 
   Json& map = scope[kCountKey] = before.is_object() ? before : Json::object();
   if (!before.is_object() && !gives_count(before, {})) {
+    for (const std::string& stem : facts.stems) {
+      if (!dtype_of(stem)) map[stem] = before;
+    }
     for (const NewFile& file : facts.new_files) map[file.model] = before;
   }
   for (const NewFile& file : facts.new_files) {

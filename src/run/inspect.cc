@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "formats/onnx/reader.h"
+#include "lower/optimize.h"
 #include "onnxq/onnxq.h"
 #include "passes/normalise.h"
-#include "passes/optimize.h"
 #include "repository/file_kinds.h"
 #include "run/findings.h"
 #include "run/running.h"
@@ -146,7 +146,7 @@ void try_optimizing(const ModelGraph& model, InspectReport& report) {
   try {
     Workers workers(1, QuantizeOptions().memory);
     ModelGraph optimized = normalise(model, false, workers);
-    report.fusions = optimize(optimized, Target::kDefault);
+    report.fusions = optimize(optimized, Target::kDefault).fusions;
     report.optimized_nodes = count_nodes(optimized);
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::kInput) throw;

@@ -1,5 +1,5 @@
 // A run of `onnxq optimize`: writes the float models that `quantize` would start from.
-#include "passes/optimize.h"
+#include "lower/optimize.h"
 
 #include <algorithm>
 #include <optional>
@@ -8,6 +8,9 @@
 #include "base/error.h"
 #include "formats/onnx/layout.h"
 #include "formats/onnx/reader.h"
+#include "lower/attention_guards.h"
+#include "lower/node_names.h"
+#include "options/target.h"
 #include "passes/normalise.h"
 #include "repository/companions.h"
 #include "repository/file_kinds.h"
@@ -33,7 +36,9 @@ OptimizedModel optimize_model(LoadedModel loaded, const fs::path& path, const Op
       .input = loaded.path(), .input_bytes = loaded.total_bytes(), .path = path, .nodes = count_nodes(loaded.model)};
   try {
     ModelGraph model = normalise(std::move(loaded.model), false, workers);
-    report.fusions = optimize(model, options.target);
+    report.fusions = optimize(model, options.target).fusions;
+    if (traits(options.target).has_tjs4_webgpu()) guard_long_attention(model);
+    name_gathers_and_slices(model);
     report.optimized_nodes = count_nodes(model);
 
     const Layout layout(model, path.filename(), options.max_file_size);

@@ -9,16 +9,18 @@
 #include "compat/rewrite.h"
 #include "formats/onnx/layout.h"
 #include "kernels/simd.h"
+#include "lower/attention_guards.h"
 #include "lower/block_guards.h"
 #include "lower/cache_guards.h"
 #include "lower/half/convert.h"
 #include "lower/lookup_guards.h"
+#include "lower/node_names.h"
+#include "lower/optimize.h"
 #include "lower/tied_tables.h"
 #include "options/target.h"
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
 #include "passes/normalise.h"
-#include "passes/optimize.h"
 #include "quantize/balance.h"
 #include "quantize/plan.h"
 #include "quantize/rewrite.h"
@@ -29,7 +31,8 @@ namespace onnxq {
 namespace {
 
 bool share_graph(const Settings& a, const Settings& b) {
-  return a.compat == b.compat && a.optimize == b.optimize && (!a.optimize || a.target == b.target);
+  return a.compat == b.compat && a.optimize == b.optimize &&
+         (!a.optimize || (a.target == b.target && a.op_block_list == b.op_block_list));
 }
 
 // The variants of one model that start from the same graph.
@@ -40,9 +43,9 @@ class Pipeline {
       : requests_(requests),
         max_file_size_(max_file_size),
         workers_(workers),
-        analysed_(prepare(std::move(model)), statistics),
+        analysed_(prepare(std::move(model), statistics)),
         observed_(statistics.magnitudes(analysed_.model.values)),
-        balancer_(analysed_),
+        balancer_(analysed_, requests.front().settings.optimize),
         built_(requests.size()) {}
 
   std::vector<BuiltVariant> run(Sink* sink) && {
@@ -67,11 +70,18 @@ class Pipeline {
   }
 
  private:
-  ModelGraph prepare(ModelGraph model) {
+  AnalysedModel prepare(ModelGraph model, Statistics statistics) {
     const Settings& settings = requests_.front().settings;
     model = normalise(std::move(model), settings.compat, workers_);
-    if (settings.optimize) fusions_ = optimize(model, settings.target);
-    return model;
+    Lineage lineage{.first_invented = static_cast<ValueId>(model.values.size())};
+    if (settings.optimize) {
+      Optimization optimization = optimize(model, settings.target, settings.op_block_list);
+      for (const auto& [weight, order] : optimization.reordered)
+        statistics.reorder_inputs(model.values.name(weight), order);
+      fusions_ = std::move(optimization.fusions);
+      lineage.merged = std::move(optimization.merged);
+    }
+    return AnalysedModel(std::move(model), std::move(statistics), std::move(lineage));
   }
 
   std::vector<Plan> plan() {
@@ -102,9 +112,11 @@ class Pipeline {
     }
     // The 8-bit modes are not for WebGPU, which has none of their operators.
     if (!context.settings.compat && !context.settings.is_eight_bit()) {
+      if (traits(context.settings.target).has_tjs4_webgpu()) guard_long_attention(model);
       if (traits(context.settings.target).has_tjs3_webgpu()) guard_lookups(model);
       guard_attention_caches(model);
     }
+    if (!context.settings.compat) name_gathers_and_slices(model);
     return model;
   }
 
@@ -174,7 +186,7 @@ std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* c
       calibration != nullptr ? calibration->statistics(fingerprint(input, workers), input.path()) : Statistics();
   std::vector<BuiltVariant> built;
   try {
-    // Only in an edited recipe do variants start from different graphs, so this is nearly always one round.
+    // Only a config or a recipe can make variants start from different graphs, so this is nearly always one round.
     while (!requests.empty()) {
       const auto differs = [&](const VariantRequest& request) {
         return !share_graph(request.settings, requests.front().settings);

@@ -347,7 +347,7 @@ def computed_kernel_with_a_bias(g):
     return g.model(), [{"x": g.normal(1, 8, 64)}]
 
 
-@unsound("LSTM shares")
+@unsound("LSTM shares", "--reduce_range")  # The signed codes of an LSTM would saturate on some processors.
 def weights_of_two_lstms(g):
     w, r = g.tensor("w", g.normal(2, 32, 16, scale=0.2)), g.tensor("r", g.normal(2, 32, 8, scale=0.2))
     x = g.input("x", [5, 2, 16])

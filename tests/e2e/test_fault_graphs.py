@@ -13,8 +13,7 @@ import pytest
 from apart import CrashError, apart
 from cases import CASES, F32, I64, Graph
 from harness import TOLERANCE, attributes, check, interface, nodes, quantize, relative_error, run, save
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
+from reference_operators import in_true_half
 from test_fp16 import NOT_IN_REFERENCE, computes_in
 
 GRAPHS = {**fault_graphs.FAULTS, **fault_siblings.SIBLINGS, **CASES}
@@ -36,20 +35,6 @@ def results_at(level, path, feeds):
         return [session.run(None, feed) for feed in feeds]
     except Exception as error:  # The runtime's own exceptions cannot be sent to another process.
         raise RuntimeError(f"{level}: {error}") from None
-
-
-class MatMulNBits(OpRun):
-    """For onnx.reference, which lacks it: 4 bits with zero points, decoded and multiplied in the type of the input."""
-
-    op_domain = "com.microsoft"
-
-    def _run(self, x, codes, scales, zeros, K, N, block_size, **_):
-        def unpacked(packed):
-            return np.stack([packed & 15, packed >> 4], -1).reshape(N, -1).astype(x.dtype)
-
-        levels = unpacked(codes).reshape(N, -1, block_size)
-        weight = (levels - unpacked(zeros)[:, : levels.shape[1], None]) * scales.reshape(N, -1, 1)
-        return (x @ weight.reshape(N, -1)[:, :K].T,)
 
 
 @pytest.fixture(scope="module")
@@ -97,9 +82,8 @@ def has_only_standard_operators(name):
 def test_right_in_true_float16(variants, name):
     _, feeds, expected, paths = variants(name)
     for mode in ("fp16", "q4f16"):
-        evaluator = ReferenceEvaluator(onnx.load(paths[mode]), new_ops=[MatMulNBits])
-        with np.errstate(all="ignore"):
-            assert_right(name, mode, [evaluator.run(None, feed) for feed in feeds], expected, "onnx.reference")
+        actual = [list(outputs.values()) for outputs in in_true_half(onnx.load(paths[mode]), feeds)]
+        assert_right(name, mode, actual, expected, "onnx.reference")
 
 
 def test_a_crash_fails_only_its_own_call():
@@ -151,6 +135,16 @@ def test_learned_weights_before_a_harmless_logarithm_or_divisor_shrink(tmp_path,
     g = Graph("main", np.random.RandomState(0))
     h = g.op("Gather", g.tensor("table", g.normal(200, 128)), g.input("ids", ["n"], I64))
     g.output(ending(g, g.linear(h, "w", 128, 128)), ["n", 128])
+    assert kept_weights(g.model(), tmp_path, "q8") == {}
+
+
+def test_a_small_table_before_a_spelled_out_norm_shrinks(tmp_path):
+    g = Graph("main", np.random.RandomState(0))
+    ids = g.input("ids", ["n"], I64)
+    rows = [g.op("Gather", g.tensor(name, g.normal(count, 128)), ids) for name, count in [("a", 8000), ("b", 64)]]
+    h = g.op("Add", *rows)
+    square = g.op("Add", g.op("ReduceMean", g.op("Mul", h, h), axes=[-1]), g.constant(1e-6))
+    g.output(g.op("Div", h, g.op("Sqrt", square)), ["n", 128])
     assert kept_weights(g.model(), tmp_path, "q8") == {}
 
 

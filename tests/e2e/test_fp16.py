@@ -17,7 +17,7 @@ from harness import (
 )
 from more_cases import MORE_CASES
 from onnx import helper
-from onnx.reference import ReferenceEvaluator
+from reference_operators import in_true_half
 
 LOWEST = float(np.finfo(np.float32).min)
 # onnx.reference lacks com.microsoft, most of Upsample and a bidirectional LSTM.
@@ -27,13 +27,6 @@ NOT_IN_REFERENCE = {"contrib_op_untyped", "lstm_bidirectional", "opset9_legacy_o
 @pytest.fixture
 def g():
     return Graph("main", np.random.RandomState(0))
-
-
-def in_true_half(model, feeds):
-    """The CPU provider computes most float16 operators in float32, and so hides overflow. This does not."""
-    evaluator = ReferenceEvaluator(model)
-    with np.errstate(all="ignore"):
-        return [dict(zip(evaluator.output_names, evaluator.run(None, feed), strict=True)) for feed in feeds]
 
 
 def element_types(model):

@@ -101,6 +101,11 @@ def perform(command, folder):
         "files": " ".join(name for name in contents(folder / "out") if not re.search(r"_data_\d+$", name)),
         "errors": {variant["mode"]: round(error_of(folder / variant["path"], source), 5) for variant in variants},
     }
+    if "compat" in command:  # Its bytes are fixed, while its errors depend on the processor.
+        outcome["errors"] = {}
+        outcome["sha256"] = [
+            hashlib.sha256((folder / variant["path"]).read_bytes()).hexdigest() for variant in variants
+        ]
     return outcome, report
 
 
@@ -128,6 +133,7 @@ def test_a_command_does_what_it_did(tmp_path, command):
     now, report = perform(command, tmp_path)
     assert (now["status"], now["files"]) == (before["status"], before["files"])
     assert list(now["errors"]) == list(before["errors"])
+    assert now.get("sha256") == before.get("sha256")
     for mode, error in now["errors"].items():
         # Rounding float16 elsewhere, or another runtime's kernels, moves a small error by more than a half.
         assert error <= min(1.5 * before["errors"][mode] + 0.003, TOLERANCE[mode]), mode

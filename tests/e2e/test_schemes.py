@@ -187,5 +187,5 @@ def test_report_gives_the_reason_for_a_weight_left_in_float(tmp_path):
     (variant,) = report["models"][0]["variants"]
     (kept,) = variant["kept"]
     assert (kept["name"], kept["bytes"]) == ("limits", 128 * 128 * 4)
-    assert "exact" in kept["reason"] and "Greater" in kept["reason"]
+    assert "a comparison" in kept["reason"]
     assert tensors(variant["path"])["limits"].dtype == np.float32

@@ -7,8 +7,9 @@
 #include <vector>
 
 #include "base/text.h"
+#include "formats/json/escaped_names.h"
 #include "formats/json/json.h"
-#include "run/single_model.h"
+#include "measure/files.h"
 #include "support.h"
 
 namespace onnxq::fuzz {
@@ -18,21 +19,21 @@ constexpr std::int64_t kDeepestHessian = 128;
 
 class Inventor {
  public:
-  Inventor(const Json& outputs, std::uint32_t seed)
-      : prefix_(outputs.at("fingerprint").get<std::string>()), random_(seed + 1) {
+  Inventor(const InstrumentedFile& file, std::uint32_t seed)
+      : outputs_(file.instrumented), prefix_(file.fingerprint), random_(seed + 1) {
     Json model = Json::object({{"name", std::string("model.onnx")},
                                {"inputs", Json::array()},
                                {"values", Json::array()},
                                {"histograms", Json::array()}});
-    for (const Json& group : outputs.at("inputs")) add_inputs(group, model.at("inputs"));
-    add_ranges(outputs.at("extremes"), model.at("values"));
-    for (const Json& value : outputs.at("copies")) {
+    for (const auto& group : outputs_.inputs) add_inputs(group, model.at("inputs"));
+    add_ranges(model.at("values"));
+    for (const auto& copy : outputs_.copies) {
       Json& names = model.at("histograms");
       add(formatted("histograms/{}", names.size()), {3, 2}, {-magnitude(), 5, 0, magnitude(), magnitude(), 100});
       const std::size_t channels = std::size_t{8} << names.size() % 4;
       add(formatted("means/{}", names.size()), {static_cast<std::int64_t>(channels)},
           std::vector(channels, magnitude()));
-      names.emplace_back(value);
+      names.emplace_back(name_of(copy.value));
     }
     append_member(header_, "__metadata__",
                   Json::object({{"format", std::string("onnxq.calibration")},
@@ -48,6 +49,8 @@ class Inventor {
     return choices[random_() % kSize];
   }
 
+  std::string name_of(ValueId value) const { return escaped(outputs_.model.values.name(value)); }
+
   float magnitude() {
     return random_() % 8 != 0 ? one_of(std::array{0.5F, 1.0F, 3.0F})
                               : one_of(std::array{0.0F, 1e-42F, 1e-20F, 7e4F, 1e19F, 3e38F});
@@ -62,11 +65,13 @@ class Inventor {
             {{"dtype", std::string("F32")}, {"shape", shape}, {"data_offsets", std::vector{start, data_.size()}}}));
   }
 
-  void add_inputs(const Json& group, Json& inputs) {
+  void add_inputs(const InstrumentedModel::Inputs& group, Json& inputs) {
     const std::string stem = formatted("inputs/{}/", inputs.size());
-    const std::int64_t depth = group.at("depth").get<std::int64_t>();
-    inputs.push_back(Json::object(
-        {{"weights", group.at("weights")}, {"depth", depth}, {"rows", one_of(std::array{0, 1, 100, 1 << 30})}}));
+    const std::int64_t depth = group.depth;
+    Json weights = Json::array();
+    for (const ValueId weight : group.weights) weights.push_back(name_of(weight));
+    inputs.push_back(
+        Json::object({{"weights", weights}, {"depth", depth}, {"rows", one_of(std::array{0, 1, 100, 1 << 30})}}));
 
     const float usual = magnitude();
     std::vector<float> energy(static_cast<std::size_t>(depth), usual);
@@ -82,11 +87,11 @@ class Inventor {
     add(stem + "hessian", {std::ssize(triangle)}, triangle);
   }
 
-  void add_ranges(const Json& extremes, Json& values) {
+  void add_ranges(Json& values) {
     std::vector<float> ends;
-    for (const Json& group : extremes) {
-      for (const Json& value : group) {
-        values.push_back(value);
+    for (const auto& group : outputs_.extremes) {
+      for (const ValueId value : group.values) {
+        values.push_back(name_of(value));
         ends.push_back(magnitude() * one_of(std::array{-1.0F, -1.0F, 0.0F, 0.1F}));
         ends.push_back(random_() % 32 == 0 ? std::numeric_limits<float>::infinity() : magnitude());
       }
@@ -94,6 +99,7 @@ class Inventor {
     add("ranges", {std::ssize(values), 2}, ends);
   }
 
+  const InstrumentedModel& outputs_;
   std::string prefix_;
   std::mt19937 random_;
   Json header_ = Json::object();
@@ -103,8 +109,9 @@ class Inventor {
 }  // namespace
 
 std::filesystem::path invent_calibration(const std::filesystem::path& model, std::uint32_t seed) {
-  const std::string outputs = write_instrumented_model(model, folder() / "instrumented.onnx", false, {});
-  return put_file("stats.safetensors", Inventor(parse_json_object(outputs, "outputs.json"), seed).file());
+  Workers workers(1, QuantizeOptions().memory);
+  const InstrumentedFile file = write_instrumented(model, folder() / "instrumented.onnx", false, workers);
+  return put_file("stats.safetensors", Inventor(file, seed).file());
 }
 
 }  // namespace onnxq::fuzz

@@ -1,7 +1,6 @@
 // Each JSON reader refuses its input or accepts it, and what is then written reads back the same.
 #include "formats/json/json.h"
 
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "encode/stored_values.h"
@@ -22,11 +21,12 @@ void check_round_trip(std::string_view bytes, const Parse& parse, const Write& w
 }
 
 void check_repository_config(std::string_view bytes) {
-  const std::array<std::string, 2> models = {"model", "decoder"};
-  const std::array<DataFileCount, 2> counts = {{{"model", "model_q4.onnx", 2}, {"decoder", "decoder_fp16.onnx", 0}}};
-  std::optional<std::string> text;
-  if (!accepts([&] { text = record_data_files(bytes, "config.json", counts, models); }) || !text) return;
-  require(!record_data_files(*text, "config.json", counts, models), "a corrected config.json needs no correction");
+  const FolderFacts facts = {.new_files = {{"model", "q4", "model_q4", 2}, {"decoder", "fp16", "decoder_fp16", 0}},
+                             .cache = ElementType::kFloat,
+                             .stems = {"model", "model_q4", "decoder", "decoder_fp16"}};
+  std::optional<CorrectedConfig> corrected;
+  if (!accepts([&] { corrected = correct_config(bytes, "config.json", facts); }) || !corrected) return;
+  require(!correct_config(corrected->text, "config.json", facts), "a corrected config.json needs no correction");
 }
 
 void check_calibration(std::string_view header) {

@@ -14,6 +14,7 @@ import compat_graphs  # noqa: E402
 import numpy as np  # noqa: E402
 import onnx  # noqa: E402
 import random_graphs  # noqa: E402
+import transformer_graphs  # noqa: E402
 from cases import CASES  # noqa: E402
 from more_cases import MORE_CASES  # noqa: E402
 from onnx import numpy_helper  # noqa: E402
@@ -68,6 +69,8 @@ def models():
         yield f"compat_{name}", built[0] if isinstance(built, tuple) else built
     for seed in range(random_graphs.HANDS):
         yield f"random_{seed}", random_graphs.generate(seed).model
+    for seed in range(8):
+        yield f"transformer_{seed}", transformer_graphs.transformer(transformer_graphs.random_style(seed))[0]
 
 
 def write_models(folder):

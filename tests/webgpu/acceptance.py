@@ -15,14 +15,16 @@ from harness import ROOT, quantize, relative_error
 from models import fetch, model_files
 from on_cpu import infer_with_cache
 from PIL import Image
-from tokenizers import Tokenizer
+from transformers import AutoTokenizer, WhisperFeatureExtractor
 from web_runtime import CLIENTS, Client, ClientError, decoding
 
 MODELS = ("minilm", "bert-ner", "gpt2", "smollm2", "whisper-tiny", "siglip")
 MODES = ("q4", "q4f16", "fp16")
 LIMIT = 0.04
 DATA = ROOT / "bench" / "data"
-TEXT = "Ada Lovelace was born in London"
+# The software adapter is slow. From 32 steps on attention takes another shader, which SmolLM2 reaches with three
+# steps for each token.
+TEXT = "Ada Lovelace was born in London in 1815, and worked with Babbage."
 WHISPER_PROMPT = [50258, 50259, 50359, 50363]  # Start, English, transcribe, no timestamps.
 
 
@@ -31,15 +33,11 @@ def log(text):
 
 
 def token_ids(key):
-    tokenizer = Tokenizer.from_file(str(fetch(key) / "tokenizer.json"))
-    tokenizer.no_padding()
-    return tokenizer.encode(TEXT).ids
+    return AutoTokenizer.from_pretrained(fetch(key))(TEXT).input_ids
 
 
 def speech_features():
     """Whisper's log-mel spectrogram of a recording, padded to 30 seconds."""
-    from transformers import WhisperFeatureExtractor
-
     sound, rate = soundfile.read(DATA / "speech" / "austen-0870.flac", dtype="float32")
     return WhisperFeatureExtractor()(sound, sampling_rate=rate, return_tensors="np").input_features
 
@@ -50,7 +48,7 @@ def picture():
 
 
 def inputs_for(key, file):
-    """(feeds, cache). They are short, since the software adapter is slow; a decoder gets a prompt and two tokens."""
+    """(feeds, cache). A decoder gets a prompt and two tokens."""
     names = {value.name for value in onnx.load(file, load_external_data=False).graph.input}
     if "input_features" in names:
         return [{"input_features": speech_features()}], {}

@@ -1,7 +1,10 @@
 // Counts the work that is issued to the GPU. On a software adapter that says more than time does.
 
-/** Wraps the WebGPU classes, and returns a function that hands out the counts since its last call. */
-export function meter({ GPUBuffer, GPUComputePassEncoder, GPUDevice, GPUMapMode }) {
+/**
+ * Wraps the WebGPU classes, and returns a function that hands out the counts since its last call.
+ * With `skipsWork`, dispatches are counted and not run.
+ */
+export function meter({ GPUBuffer, GPUComputePassEncoder, GPUDevice, GPUMapMode }, skipsWork) {
   const labels = new WeakMap();
   const sizes = new WeakMap();
   let counts = { shaders: [], readbacks: 0 };
@@ -28,6 +31,7 @@ export function meter({ GPUBuffer, GPUComputePassEncoder, GPUDevice, GPUMapMode 
   after(GPUBuffer, "mapAsync", (_, mode) => (counts.readbacks += mode & GPUMapMode.READ ? 1 : 0));
   after(GPUComputePassEncoder, "setPipeline", (_, pipeline) => (label = labels.get(pipeline) ?? ""));
   for (const name of ["dispatchWorkgroups", "dispatchWorkgroupsIndirect"]) {
+    if (skipsWork) GPUComputePassEncoder.prototype[name] = () => {};
     after(GPUComputePassEncoder, name, () => counts.shaders.push(label));
   }
 

@@ -1,4 +1,4 @@
-// node serve.js INSTALLED CLIENT REPLY_DESCRIPTOR [timed]
+// node serve.js INSTALLED CLIENT REPLY_DESCRIPTOR [timed|counting]
 // Runs one model for each line of JSON on standard input, and answers with one line. web_runtime.py is the other end.
 import fs from "node:fs";
 import path from "node:path";
@@ -20,12 +20,13 @@ const ARRAYS = {
 // Reason 2 is a device that was destroyed on purpose.
 const GPU_ERROR = /uncaptured|uncaught|validation error|device lost \((?!2)|Invalid (Compute|Shader)/i;
 
-const [installed, client, replies, timed] = process.argv.slice(2);
+const [installed, client, replies, purpose] = process.argv.slice(2);
+const timed = purpose === "timed";
 if (!timed) {
   // Optimising the asyncify build takes V8 minutes.
   for (const flag of ["--liftoff-only", "--no-wasm-tier-up", "--no-wasm-dynamic-tiering"]) v8.setFlagsFromString(flag);
 }
-const takeCounts = meter(await provideWebGpu(installed));
+const takeCounts = meter(await provideWebGpu(installed), purpose === "counting");
 const log = captureLog();
 const ort = await importRuntime(installed, client);
 // Only the verbose log says where nodes are placed.

@@ -1,5 +1,6 @@
 """Each form that onnxq writes computes in both clients what it does on the native CPU provider."""
 
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,8 +8,9 @@ import pytest
 import web_graphs
 from cases import CASES
 from fault_graphs import FAULTS, ON_WEBGPU
-from harness import DEFAULT_MODES, TOLERANCE, TWO_BIT_MODES, assert_close, check, infer, nodes, quantize
+from harness import DEFAULT_MODES, TOLERANCE, TWO_BIT_MODES, assert_close, check, infer, nodes, quantize, run, save
 from on_cpu import infer_with_cache
+from transformer_graphs import DECODER, ENCODER, WIDTH, transformer
 from web_graphs import I32
 from web_runtime import CLIENTS, Client, ClientError
 
@@ -186,6 +188,39 @@ def test_a_newer_target_pads_nothing(tmp_path):
 @pytest.mark.parametrize("declared", [True, False])
 def test_attention_decodes_with_a_float32_cache(agrees, declared):
     agrees(web_graphs.cached_attention(declared), modes=("q4f16",))
+
+
+# Fused operators
+
+STYLES = {
+    "decoder": DECODER,
+    "encoder": ENCODER,
+    "unmasked": dataclasses.replace(ENCODER, mask="none", activation="tanh gelu", scale="odd", opset=17),
+    "merged": dataclasses.replace(DECODER, mask="infinite", groups=1, turned=WIDTH // 2, scale="none", branches=True),
+}
+
+
+@pytest.mark.parametrize("provider", ["webgpu", "wasm"])
+@pytest.mark.parametrize("style", STYLES)
+def test_optimised_float_model_is_exact(clients, tmp_path, style, provider):
+    """Its first feed is long enough for the shader that Vulkan gets wrong, which would leave an error of 0.02."""
+    model, feeds = transformer(STYLES[style])
+    path = tmp_path / "fast" / "model.onnx"
+    run("optimize", save(model, tmp_path), "-o", path)
+    for client in clients.values():
+        assert_close(client.run(path, feeds, provider).outputs, infer(model, feeds), 1e-4)
+
+
+@pytest.mark.parametrize("style", ["decoder", "encoder", "unmasked"])
+def test_variant_of_a_fused_layer_runs_on_webgpu(agrees, style):
+    for by_client in agrees(transformer(STYLES[style]), modes=GPU_MODES).values():
+        assert by_client["tjs4"].runs[0].shaders["AttentionProbs"] == (style != "encoder")
+        for result in by_client.values():
+            assert [run.readbacks for run in result.runs] == [len(run.outputs) for run in result.runs]
+
+
+def test_a_fused_layer_runs_in_webassembly(agrees):
+    agrees(transformer(DECODER), modes=("q8", *GPU_MODES), provider="wasm")
 
 
 # The harness itself

@@ -61,12 +61,16 @@ class Result:
 
 
 class Client:
-    """With `timed`, V8 optimises the WebAssembly that it finds hot, as a browser does, and nothing is logged."""
+    """With `timed`, V8 optimises the WebAssembly that it finds hot, as a browser does, and nothing is logged.
 
-    def __init__(self, name, timed=False):
+    With `counting`, shaders are counted and not run, so the outputs mean nothing.
+    """
+
+    def __init__(self, name, timed=False, counting=False):
         if not (INSTALLED / ".ready").exists():
             raise FileNotFoundError(f"{INSTALLED} is not set up: run `make build/webgpu/.ready`")
-        self.name, self._timed, self._process = name, timed, None
+        self.name, self._process = name, None
+        self._purpose = ["timed"] * timed + ["counting"] * counting
 
     def __enter__(self):
         return self
@@ -113,7 +117,7 @@ class Client:
         self._replies, self._printed = os.fdopen(ours, "rb"), tempfile.TemporaryFile()  # noqa: SIM115 (see close)
         drivers = os.pathsep.join(map(str, (INSTALLED / "lavapipe" / "share" / "vulkan" / "icd.d").glob("*.json")))
         self._process = subprocess.Popen(
-            ["node", HERE / "serve.js", INSTALLED.resolve(), self.name, str(theirs), *["timed"] * self._timed],
+            ["node", HERE / "serve.js", INSTALLED.resolve(), self.name, str(theirs), *self._purpose],
             stdin=subprocess.PIPE,
             stdout=self._printed,
             stderr=self._printed,

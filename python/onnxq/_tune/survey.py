@@ -78,7 +78,8 @@ def survey_weights(
     for done, form in enumerate(_FORMATS):
         progress("trying each format", done / len(_FORMATS))
         choice = {key: form.scheme(workshop.uniform[key]) for key in layers}
-        variants = workshop.build(choice)
+        # The optimiser reorders or rescales the results of some layers, which could then not be compared.
+        variants = workshop.build(choice, optimize=False)
         residuals = {model: probe.residuals(Path(variants[model]["path"])) for model, probe in probes.items()}
         if form == _REFERENCE:
             rates = _effect_rates([pair for own in layers.values() for pair in own], probes, residuals, progress)

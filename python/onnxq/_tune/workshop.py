@@ -39,16 +39,20 @@ class Workshop:
             for weight, scheme in modes[MODE]["weights"].items()
         }
 
-    def recipe_text(self, choice: Choice) -> str:
+    def recipe_text(self, choice: Choice, *, optimize: bool = True) -> str:
         recipe = copy.deepcopy(self._recipe)
+        for modes in recipe["models"].values():
+            modes[MODE]["optimize"] = optimize
         for (model, weight), scheme in choice.items():
             recipe["models"][model][MODE]["weights"][weight] = scheme
         return json.dumps(recipe, indent=2) + "\n"
 
-    def build(self, choice: Choice, folder: Path | None = None, *, dry_run: bool = False) -> dict[Path, VariantReport]:
+    def build(
+        self, choice: Choice, folder: Path | None = None, *, dry_run: bool = False, optimize: bool = True
+    ) -> dict[Path, VariantReport]:
         """Each float model's variant. Without a ``folder``, the files last until the next call."""
         path = self._scratch / "recipe.json"
-        path.write_text(self.recipe_text(choice), encoding="utf-8")
+        path.write_text(self.recipe_text(choice, optimize=optimize), encoding="utf-8")
         options = {"recipe": path, "calibration": self._calibration, "dry_run": dry_run}
         built = [self._quantize(source, folder or self._scratch / "trial", **options) for source in self._sources]
         return {model: variant for variants in built for model, variant in variants.items()}
@@ -59,7 +63,7 @@ class Workshop:
     def float_copy(self, model: Path) -> Path:
         """The model with its weights merged and named as the recipe has them, in data files."""
         folder = self._scratch / "float" / model.absolute().parent.name  # the parts of a pipeline share a file name
-        built = self._quantize(model, folder, modes=MODE, keep="*", max_file_size=_DATA_FILE_BYTES)
+        built = self._quantize(model, folder, modes=MODE, keep="*", optimize=False, max_file_size=_DATA_FILE_BYTES)
         return Path(built[model]["path"])
 
     def _quantize(self, source: Path, folder: Path, **options: Any) -> dict[Path, VariantReport]:

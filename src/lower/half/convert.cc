@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/editor.h"
 #include "lower/half/flow.h"
 #include "lower/half/fusions.h"
 #include "lower/half/precision.h"
@@ -43,7 +44,9 @@ class Converter {
       for (const ValueInfo& output : graph.outputs) returned_.emplace(&output.value, output.value);
     });
     redirect_readers();
-    rebuild(model_.graph);
+    Editor editor(model_);
+    place_casts(editor, model_.graph);
+    editor.finish();
   }
 
  private:
@@ -133,29 +136,31 @@ class Converter {
     }
   }
 
-  void rebuild(Graph& graph) {
-    std::vector<Node> old_nodes = std::exchange(graph.nodes, {});
-    graph.nodes.reserve(old_nodes.size() + old_nodes.size() / 4);
-    rebuild_inputs(graph);
+  void place_casts(Editor& editor, Graph& graph) {
+    const std::vector<const Node*> nodes = editor.nodes_of(graph);
+    const Editor::Place start = editor.start_of(graph);
+    retype_inputs(editor, start, graph);
     for (Initializer& initializer : graph.initializers) {
       if (precision_.replaces_constant[initializer.value])
         initializer.tensor = precision_.half_tensors[initializer.value];
-      initializer.value = define(graph, initializer.value);
+      initializer.value = define(editor, start, initializer.value);
     }
-    for (Node& node : old_nodes) {
-      if (flow_.origin[node.output()] != node.output()) continue;
-      for_each_subgraph(node, [&](Graph& subgraph) { rebuild(subgraph); });
-      if (precision_.replaces_constant[node.output()]) {
-        node.attributes = {tensor_attribute("value", precision_.half_tensors[node.output()])};
+    for (const Node* node : nodes) {
+      if (flow_.origin[node->output()] != node->output()) {
+        editor.erase(*node);
+        continue;
       }
-      const std::size_t index = graph.nodes.size();
-      graph.nodes.push_back(std::move(node));
-      for (std::size_t i = 0; i < graph.nodes[index].outputs.size(); ++i) {
-        const ValueId made = define(graph, graph.nodes[index].outputs[i]);
-        graph.nodes[index].outputs[i] = made;
+      for_each_subgraph(Editor::modify(*node), [&](Graph& subgraph) { place_casts(editor, subgraph); });
+      if (precision_.replaces_constant[node->output()]) {
+        Editor::modify(*node).attributes = {tensor_attribute("value", precision_.half_tensors[node->output()])};
+      }
+      const Editor::Place after = Editor::after(*node);
+      for (std::size_t i = 0; i < node->outputs.size(); ++i) {
+        const ValueId made = define(editor, after, node->outputs[i]);
+        if (made != node->outputs[i]) editor.set_output(*node, i, made);
       }
     }
-    rebuild_outputs(graph);
+    retype_outputs(editor, graph);
     std::erase_if(graph.value_info, [&](const ValueInfo& info) { return flow_.origin[info.value] != info.value; });
     for (ValueInfo& info : graph.value_info) {
       if (info.type && copies_[info.value].in_half == info.value) info.type->element = ElementType::kHalf;
@@ -163,18 +168,18 @@ class Converter {
   }
 
   // An initializer that changes its type stops being an input, except before IR version 4, which has no other kind.
-  void rebuild_inputs(Graph& graph) {
+  void retype_inputs(Editor& editor, Editor::Place start, Graph& graph) {
     if (model_.ir_version >= 4) {
       std::erase_if(graph.inputs, [&](const ValueInfo& input) { return precision_.replaces_constant[input.value]; });
     }
     for (ValueInfo& input : graph.inputs) {
       if (input.type && copies_[input.value].made_in_half) input.type->element = ElementType::kHalf;
-      input.value = define(graph, input.value);
+      input.value = define(editor, start, input.value);
     }
   }
 
   // A graph must define its own outputs, each once, and those of the model under their old names.
-  void rebuild_outputs(Graph& graph) {
+  void retype_outputs(Editor& editor, Graph& graph) {
     const bool is_main = &graph == &model_.graph;
     std::unordered_set<ValueId> copied;
     for (ValueInfo& output : graph.outputs) {
@@ -187,19 +192,20 @@ class Converter {
       const bool is_own = (copy == before && copies.home == &graph) || (!is_main && flow_.origin[before] == before);
       if (is_own || (is_main && copy == before)) continue;
       output.value = is_main ? before : invent(before, is_half);
-      if (copied.insert(output.value).second) graph.nodes.push_back(make_node("Identity", {copy}, {output.value}));
+      if (copied.insert(output.value).second)
+        editor.insert(editor.end_of(graph), make_node("Identity", {copy}, {output.value}));
     }
   }
 
-  // Appends the node that gives the value's other copy, if one is needed. Returns the name for its producer to write.
-  ValueId define(Graph& graph, ValueId value) {
+  // Inserts the node that gives the value's other copy, if one is needed. Returns the name for its producer to write.
+  ValueId define(Editor& editor, Editor::Place place, ValueId value) {
     if (!is_float(value)) return value;
     Copies& copies = copies_[value];
-    if (std::exchange(copies.home, &graph) != nullptr || !copies.needs_other) return copies.made();
+    if (std::exchange(copies.home, &Editor::graph_of(place)) != nullptr || !copies.needs_other) return copies.made();
     if (const TensorPtr& twin = precision_.half_tensors[value]; twin && !copies.made_in_half) {
-      graph.nodes.push_back(make_node("Constant", {}, {copies.other()}, {tensor_attribute("value", twin)}));
+      editor.insert(place, make_node("Constant", {}, {copies.other()}, {tensor_attribute("value", twin)}));
     } else {
-      graph.nodes.push_back(make_cast(copies.made(), copies.other(), float_type(!copies.made_in_half)));
+      editor.insert(place, make_cast(copies.made(), copies.other(), float_type(!copies.made_in_half)));
     }
     return copies.made();
   }

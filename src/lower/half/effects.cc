@@ -94,6 +94,10 @@ Effect effect_of(const Node& node) {
   return found->second;
 }
 
+bool is_norm_of_sum(const Node& node) {
+  return node.is_microsoft("SkipLayerNormalization") || node.is_microsoft("SkipSimplifiedLayerNormalization");
+}
+
 bool script_blocks(const Node& node) {
   return node.domain == "ai.onnx.ml" || std::ranges::find(kScriptBlocks, node.op_type) != kScriptBlocks.end();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "graph/graph.h"
@@ -41,6 +42,11 @@ Effect effect_of(const Node& node);
 inline bool is_product(Effect effect) {
   return effect == Effect::kProduct || effect == Effect::kRecurrent || effect == Effect::kAttention;
 }
+
+// Whether it is a norm of the sum of its first two inputs. Every runtime takes its statistics in float32.
+bool is_norm_of_sum(const Node& node);
+// The output that gives that sum.
+inline constexpr std::size_t kSumOutput = 3;
 
 // Whether the Transformers.js script leaves the operator in float32 unasked.
 bool script_blocks(const Node& node);

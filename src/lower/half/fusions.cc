@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <ranges>
 #include <string>
-#include <unordered_set>
-#include <utility>
+#include <vector>
 
+#include "graph/editor.h"
 #include "graph/usage.h"
 
 namespace onnxq::half {
@@ -83,29 +83,27 @@ std::vector<bool> find_batch_transposes(const Flow& flow) {
 }
 
 void guard_spelled_norms(ModelGraph& model) {
-  std::unordered_set<ValueId> exposed;
+  std::vector<ValueId> exposed;
   {
     const Usage usage(model);
     for_each_node(model.graph, [&](const Node& node) {
       const bool widens = node.is("Cast") && node.int_or("to", 0) == static_cast<std::int64_t>(ElementType::kFloat);
-      if (widens && node.output() != kAbsent && is_centred(usage, node.output())) exposed.insert(node.output());
+      if (widens && node.output() != kAbsent && is_centred(usage, node.output())) exposed.push_back(node.output());
     });
   }
   if (exposed.empty()) return;
-  for_each_graph(model.graph, [&](Graph& graph) {
-    std::vector<Node> old_nodes = std::exchange(graph.nodes, {});
-    for (Node& node : old_nodes) {
-      const ValueId result = node.output();
-      graph.nodes.push_back(std::move(node));
-      if (!exposed.contains(result)) continue;
-      const std::string name = model.values.name(result);
-      const ValueId widened = model.values.invent(name + "_unguarded");
-      const ValueId shape = model.values.invent(name + "_shape");
-      graph.nodes.back().outputs[0] = widened;
-      graph.nodes.push_back(make_node("Shape", {widened}, {shape}));
-      graph.nodes.push_back(make_node("Reshape", {widened, shape}, {result}));
-    }
-  });
+  Editor editor(model);
+  for (const ValueId result : exposed) {
+    const Node& cast = *editor.producer(result);
+    const std::string name = model.values.name(result);
+    const ValueId widened = editor.new_value(name + "_unguarded");
+    const ValueId shape = editor.new_value(name + "_shape");
+    const Editor::Place place = Editor::after(cast);
+    editor.set_output(cast, 0, widened);
+    editor.insert(place, make_node("Shape", {widened}, {shape}));
+    editor.insert(place, make_node("Reshape", {widened, shape}, {result}));
+  }
+  editor.finish();
 }
 
 }  // namespace onnxq::half

@@ -18,8 +18,9 @@ Purposes own_purposes(const Flow& flow, const Step& step, std::size_t index, con
   const Purposes exactly = input.kind == Kind::kStatistic ? 0 : kExactly;
   switch (step.effect) {
     case Effect::kSoftmax:
-    case Effect::kAttention:
       return kAsScore;
+    case Effect::kAttention:
+      return step.node->is_microsoft("MultiHeadAttention") && index < 3 ? 0 : kAsScore;
     case Effect::kState:
       return kAsState;
     case Effect::kPeriodic:
@@ -52,6 +53,8 @@ Purposes passed_purposes(const Step& step, const std::vector<Range>& ranges, con
     if (output.is_float32()) passed |= purposes[output.value];
   }
   if (std::ranges::none_of(step.outputs, &Port::is_float32)) passed |= kBeyondSoftmax;
+  if (step.effect == Effect::kNorm && is_norm_of_sum(*step.node))
+    return (passed & kBeyondSoftmax) | purposes[step.node->output(kSumOutput)];
   if (step.effect == Effect::kNorm || applies_weight(step, ranges)) return passed & kBeyondSoftmax;
   // Masks are added to scores, never multiplied into them.
   return is_product(step.effect) ? passed & ~kAsScore : passed;

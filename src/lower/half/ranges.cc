@@ -91,6 +91,10 @@ class Estimator {
         for (const Port& output : step.outputs) {
           if (output.value != kAbsent) ranges_[output.value] = corrected(step, output.value, result);
         }
+        if (step.effect == Effect::kNorm && has_own_sum(step)) estimate_sum(step);
+        // Its fourth output holds the scores, with the lowest number of their type where they are masked.
+        if (step.effect == Effect::kAttention && step.node->is("Attention") && step.node->output(3) != kAbsent)
+          ranges_[step.node->output(3)] = {.typical = kUnbounded, .out_of_range = true};
       }
     }
     if (!context_.observed.empty()) spread_overflow_back();
@@ -101,6 +105,17 @@ class Estimator {
   }
 
  private:
+  // Under --compat, both results of such a norm count as the sum.
+  bool has_own_sum(const Step& step) const { return !context_.settings.compat && is_norm_of_sum(*step.node); }
+
+  void estimate_sum(Step norm) {
+    const ValueId sum = norm.node->output(kSumOutput);
+    if (sum == kAbsent || norm.inputs.size() < 2) return;
+    norm.effect = Effect::kSum;
+    norm.inputs = norm.inputs.first(2);
+    ranges_[sum] = corrected(norm, sum, of_result(norm));
+  }
+
   float observed(ValueId value) const {
     return value < context_.observed.size() ? context_.observed[value] : kUnobserved;
   }
@@ -339,6 +354,9 @@ class Estimator {
       case Effect::kProduct:
         return typical_product(step, operands);
       case Effect::kAttention:
+        if (step.node->is_microsoft("MultiHeadAttention") && !context_.settings.compat &&
+            step.node->input(2) != kAbsent)
+          return input(step, 2).typical;
         return std::min(first, kLargestTypical);
       case Effect::kClip:
         return first;
@@ -355,7 +373,7 @@ class Estimator {
       case Effect::kReduction:
         return step.node->is("ReduceSumSquare") ? first * first : first;
       case Effect::kNorm:
-        // The fused copies also give the sum that they normalise.
+        if (has_own_sum(step)) return input(step, 2).is_measured ? input(step, 2).typical : 1;
         return step.outputs.size() > 3 ? operands.largest_varying : (second.is_measured ? second.typical : 1);
       case Effect::kRescale:
       case Effect::kRecurrent:
@@ -411,6 +429,13 @@ bool applies_weight(const Step& step, const std::vector<Range>& ranges) {
     const Range& range = ranges[input.value];
     return range.is_constant && range.tensor != nullptr && range.tensor->elements() >= kWeightElements;
   });
+}
+
+bool may_overflow_inside(const Step& step, const std::vector<Range>& ranges) {
+  if (!step.node->is_microsoft("MultiHeadAttention") || step.inputs.size() < 3) return false;
+  const double bias = step.node->input(3) == kAbsent ? 0 : ranges[step.inputs[3].value].typical;
+  const auto typical = [&](std::size_t input) { return std::max(ranges[step.inputs[input].value].typical, bias); };
+  return typical(0) * typical(1) > kLargestTypical;
 }
 
 bool continues_float32_work(const Flow& flow, const Step& step, const std::vector<Range>& ranges) {

@@ -38,6 +38,9 @@ std::vector<Range> estimate_ranges(const Flow& flow, RewriteContext& context);
 // Whether the step is a product with a learned weight, rather than with a few frequencies or another activation.
 bool applies_weight(const Step& step, const std::vector<Range>& ranges);
 
+// Whether the step is an attention whose scores may be too large for float16.
+bool may_overflow_inside(const Step& step, const std::vector<Range>& ranges);
+
 // Whether the step computes on statistics, counts or widened values, or is the gain or bias of a spelled-out norm.
 bool continues_float32_work(const Flow& flow, const Step& step, const std::vector<Range>& ranges);
 

@@ -58,7 +58,10 @@ class Chooser {
     for (std::size_t i = 0; i < is_half_.size(); ++i) {
       is_half_[i] = may_be_half(flow_.steps[i]) && is_safe_in_half(flow_.steps[i]);
     }
-    if (!settings_.compat) keep_batch_transposes();
+    if (!settings_.compat) {
+      keep_batch_transposes();
+      keep_cached_attention();
+    }
     keep_unread_results();
     keep_containers_whole();
     if (!settings_.compat) keep_islands();
@@ -67,7 +70,8 @@ class Chooser {
 
  private:
   bool may_be_half(const Step& step) const {
-    if (step.must_stay || always_float32(step.effect)) return false;
+    const bool widens_itself = step.effect == Effect::kNorm && is_norm_of_sum(*step.node) && !settings_.compat;
+    if (step.must_stay || (always_float32(step.effect) && !widens_itself)) return false;
     if (step.blocked_by != nullptr && !(settings_.compat && step.effect == Effect::kCast)) return false;
     // An output that does not follow may still take its type from an input, by a rule that the schema leaves out.
     const bool has_float32_result = std::ranges::any_of(step.outputs, &Port::is_float32);
@@ -78,6 +82,7 @@ class Chooser {
     const auto out_of_range = [&](const Port& port) { return follows_step(port) && ranges_[port.value].out_of_range; };
     if (std::ranges::any_of(step.inputs, out_of_range) || std::ranges::any_of(step.outputs, out_of_range)) return false;
     if (continues_float32_work(flow_, step, ranges_)) return false;
+    if (step.effect == Effect::kAttention && !settings_.compat && may_overflow_inside(step, ranges_)) return false;
     if (applies_weight(step, ranges_)) return !(step.effect == Effect::kAttention && takes_raw_mask(step));
 
     const auto is_delicate = [&](const Port& port) {
@@ -107,6 +112,34 @@ class Chooser {
   void keep_batch_transposes() {
     const std::vector<bool> found = find_batch_transposes(flow_);
     for (std::size_t i = 0; i < is_half_.size(); ++i) is_half_[i] = is_half_[i] && !found[i];
+  }
+
+  // A cache that the caller holds in float32 would be cast both ways for each token. So its attention stays, and with
+  // it the steps that serve only that, back to products whose weights take the same memory in either type.
+  void keep_cached_attention() {
+    std::vector<bool> serves_cache(flow_.types.size());
+    std::vector<bool> read_in_half(flow_.types.size());
+    const auto is_cache = [&](const Port& input) { return follows_step(input) && flow_.is_model_input[input.value]; };
+    const auto only_serves_cache = [&](const Port& output) {
+      return serves_cache[output.value] && !read_in_half[output.value];
+    };
+    for (std::size_t i = flow_.steps.size(); i-- > 0;) {
+      const Step& step = flow_.steps[i];
+      if (step.node == nullptr || step.outputs.empty()) continue;
+      const bool holds_cache =
+          step.node->is_microsoft("MultiHeadAttention") && std::ranges::any_of(step.inputs, is_cache);
+      const bool is_block_product = step.node->is_microsoft("MatMulNBits");
+      const bool may_follow = is_block_product || step.effect == Effect::kMove || step.node->is("Add") ||
+                              step.node->is_microsoft("RotaryEmbedding");
+      const bool stays = holds_cache || (may_follow && std::ranges::all_of(step.outputs, only_serves_cache));
+      if (stays) is_half_[i] = false;
+      for (const Port& input : step.inputs) {
+        if (!follows_step(input)) continue;
+        if (is_half_[i]) read_in_half[input.value] = true;
+        // Behind a Split there is one value to cast either way.
+        if (stays && !is_block_product && !step.node->is("Split")) serves_cache[input.value] = true;
+      }
+    }
   }
 
   // A result of an If that is only read in float32 leaves its branch in float32, which spares those that never were

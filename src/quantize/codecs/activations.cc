@@ -20,10 +20,12 @@ ValueId row_magnitudes(Builder& builder, ValueId matrix) {
 
 }  // namespace
 
-ValueId balanced(Builder& builder, const Operand& operand, ElementType type) {
+ValueId Activations::balanced(Builder& builder, const Operand& operand, ElementType type) {
+  if (operand.inverse_factors == kAbsent) return builder.cast(operand.value, operand.type, type);
+  ValueId& result = balanced_[{operand.value, operand.inverse_factors, type}];
+  if (result != kAbsent) return result;
   const ValueId value = builder.cast(operand.value, operand.type, type);
-  if (operand.inverse_factors == kAbsent) return value;
-  return builder.op("Mul", {value, builder.cast(operand.inverse_factors, ElementType::kFloat, type)});
+  return result = builder.op("Mul", {value, builder.cast(operand.inverse_factors, ElementType::kFloat, type)});
 }
 
 QuantizedActivation Activations::quantize(Builder& builder, const Operand& operand, bool by_row) {

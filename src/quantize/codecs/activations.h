@@ -14,9 +14,6 @@ struct Operand {
   ValueId inverse_factors = kAbsent;  // A float32 vector to multiply it by first, if the weight is balanced.
 };
 
-// `operand` in `type`, with its factors applied.
-ValueId balanced(Builder& builder, const Operand& operand, ElementType type);
-
 struct QuantizedActivation {
   ValueId codes = kAbsent;
   ValueId scale = kAbsent;
@@ -24,14 +21,18 @@ struct QuantizedActivation {
   ValueId row_scales = kAbsent;  // What each row of the product must be multiplied by, if rows were scaled.
 };
 
-// Quantizes the activations of one graph at run time, each only once however many products read it.
+// Prepares the activations of one graph at run time, each only once however many products read it.
 class Activations {
  public:
+  // `operand` in `type`, with its factors applied.
+  ValueId balanced(Builder& builder, const Operand& operand, ElementType type);
+
   // DynamicQuantizeLinear has one scale for the whole tensor, so one large row leaves the others few levels. With
   // `by_row`, every row is first divided by its largest magnitude.
   QuantizedActivation quantize(Builder& builder, const Operand& operand, bool by_row);
 
  private:
+  std::map<std::tuple<ValueId, ValueId, ElementType>, ValueId> balanced_;
   std::map<std::tuple<ValueId, ValueId, bool>, QuantizedActivation> quantized_;
 };
 

@@ -66,15 +66,15 @@ class BlockCodec final : public Codec {
     if (parts_ > 1) split_blocks();
   }
 
-  Result multiply(Builder& builder, Activations& /*activations*/, const Operand& operand) override {
+  Result multiply(Builder& builder, Activations& activations, const Operand& operand) override {
     // WebGPU in Transformers.js 3 multiplies the padding of the last block by whatever follows the row in its buffer.
     // That may be NaN, so it would not help if the padding stood for zero.
     const std::int64_t depth = meets_tjs3_kernel() ? padded_depth() : weight_.depth();
     std::vector<Attribute> attributes = {int_attribute("K", depth), int_attribute("N", channels_),
                                          int_attribute("block_size", block_size_)};
     const ElementType type = multiplies_in_half_ && packing_ == Packing::kNone ? operand.type : ElementType::kFloat;
-    std::vector<ValueId> inputs = {add_padding(builder, balanced(builder, operand, type), type, depth), codes_,
-                                   scales(type)};
+    std::vector<ValueId> inputs = {add_padding(builder, activations.balanced(builder, operand, type), type, depth),
+                                   codes_, scales(type)};
     if (scheme_.is_bnb4()) {
       attributes.push_back(int_attribute("quant_type", scheme_.storage == Scheme::Storage::kNf4 ? 1 : 0));
       return {builder.op("MatMulBnb4", std::move(inputs), std::move(attributes), kMicrosoftDomain), type};

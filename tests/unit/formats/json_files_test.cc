@@ -178,9 +178,9 @@ TEST(Recipe, RefusalsNameTheCause) {
 
 // config.json after a run that gave a_q4.onnx `count` data files, in a repository of the models a and b.
 std::string recorded(std::string_view text, std::size_t count) {
-  const std::vector<DataFileCount> counts = {{"a", "a_q4.onnx", count}};
-  const std::vector<std::string> models = {"a", "b"};
-  return compact(record_data_files(text, "config.json", counts, models).value_or("untouched"));
+  const FolderFacts facts = {.new_files = {{"a", "q4", "a_q4", count}}, .stems = {"a", "a_q4", "b"}};
+  const auto corrected = correct_config(text, "config.json", facts);
+  return corrected ? compact(corrected->text) : "untouched";
 }
 
 std::string with_setting(const std::string& setting) {

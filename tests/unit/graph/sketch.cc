@@ -123,6 +123,7 @@ class Parser {
 template <typename Numbers>
 std::string listed(const Numbers& numbers, bool is_list) {
   std::vector<std::string> words;
+  words.reserve(numbers.size());
   for (const auto number : numbers) words.push_back((std::ostringstream() << number).str());
   return is_list ? formatted("[{}]", joined(words, ",")) : words.at(0);
 }
@@ -135,6 +136,7 @@ std::string formula(const ModelGraph& model, const Usage& usage, ValueId value) 
   const Node* node = usage.producer(value);
   if (node == nullptr) return model.values.name(value);
   std::vector<std::string> parts;
+  parts.reserve(node->inputs.size());
   for (const ValueId input : node->inputs) parts.push_back(formula(model, usage, input));
   for (const Attribute& attribute : node->attributes) {
     if (!attribute.floats.empty()) parts.push_back(attribute.name + "=" + listed(attribute.floats, false));

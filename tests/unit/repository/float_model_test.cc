@@ -13,6 +13,7 @@ using testing::HasSubstr;
 template <typename Entries>
 std::vector<std::string> names(const ModelGraph& model, const Entries& entries) {
   std::vector<std::string> found;
+  found.reserve(entries.size());
   for (const auto& entry : entries) found.push_back(model.values.name(entry.value));
   return found;
 }

@@ -1,7 +1,6 @@
-#include "compat/editor.h"
+#include "compat/script_editor.h"
 
 #include <algorithm>
-#include <iterator>
 #include <limits>
 #include <utility>
 
@@ -9,7 +8,7 @@
 
 namespace onnxq::compat {
 
-Editor::Editor(ModelGraph& model, RewriteContext& context) : model_(model), context_(context) {
+ScriptEditor::ScriptEditor(ModelGraph& model, RewriteContext& context) : model_(model), context_(context) {
   for_each_graph(model.graph, [&](const Graph& graph) {
     for (const auto& [value, tensor] : graph.initializers) {
       if (is_float_or_half(tensor->type) && tensor->bytes && tensor->elements() > 0) weights_[value] = {tensor};
@@ -20,50 +19,57 @@ Editor::Editor(ModelGraph& model, RewriteContext& context) : model_(model), cont
   });
 }
 
-void Editor::walk(const std::function<void(Node&)>& on_node, const std::function<void(Graph&)>& on_end) {
+void ScriptEditor::walk(const std::function<bool(const Node&)>& on_node, const std::function<void(Graph&)>& on_end) {
   depths_.resize(model_.values.size());
   // Scope numbers do not compare across walks.
   derived_names_.clear();
+  editor_.emplace(model_);
   walk_graph(model_.graph, on_node, on_end);
+  editor_->finish();
+  editor_.reset();
 }
 
-void Editor::walk_graph(Graph& graph, const std::function<void(Node&)>& on_node,
-                        const std::function<void(Graph&)>& on_end) {
+void ScriptEditor::walk_graph(Graph& graph, const std::function<bool(const Node&)>& on_node,
+                              const std::function<void(Graph&)>& on_end) {
   const auto level = static_cast<std::uint32_t>(scopes_.size());
-  scopes_.push_back({.graph = &graph, .number = is_open_.size()});
+  const std::vector<const Node*> nodes = editor_->nodes_of(graph);
+  scopes_.push_back({.graph = &graph, .number = is_open_.size(), .start = editor_->start_of(graph)});
   is_open_.push_back(true);
   for (const ValueInfo& input : graph.inputs) depths_[input.value] = level;
   for (const Initializer& initializer : graph.initializers) depths_[initializer.value] = level;
   for (const SparseInitializer& initializer : graph.sparse_initializers) depths_[initializer.value] = level;
-  for (const Node& node : graph.nodes) {
-    for (const ValueId output : node.outputs) depths_[output] = level;
-    if (!node.name.empty()) scopes_.back().node_names.insert(node.name);
+  for (const Node* node : nodes) {
+    for (const ValueId output : node->outputs) depths_[output] = level;
+    if (!node->name.empty()) scopes_.back().node_names.insert(node->name);
   }
-  scopes_.back().nodes.reserve(graph.nodes.size());
 
-  for (Node& node : graph.nodes) {
-    for_each_subgraph(node, [&](Graph& subgraph) { walk_graph(subgraph, on_node, on_end); });
-    on_node(node);
+  for (const Node* node : nodes) {
+    scopes_.back().current = Editor::before(*node);
+    for_each_subgraph(Editor::modify(*node), [&](Graph& subgraph) { walk_graph(subgraph, on_node, on_end); });
+    if (on_node(*node)) editor_->erase(*node);
   }
+  scopes_.back().current = editor_->end_of(graph);
   if (on_end) on_end(graph);
 
-  Scope& scope = scopes_.back();
-  graph.nodes = std::move(scope.nodes);
-  graph.nodes.insert(graph.nodes.begin(), std::make_move_iterator(scope.first_nodes.begin()),
-                     std::make_move_iterator(scope.first_nodes.end()));
-  is_open_[scope.number] = false;
+  is_open_[scopes_.back().number] = false;
   scopes_.pop_back();
 }
 
-std::size_t Editor::depth(ValueId value) const { return std::min<std::size_t>(depths_[value], scopes_.size() - 1); }
+std::size_t ScriptEditor::depth(ValueId value) const {
+  return std::min<std::size_t>(depths_[value], scopes_.size() - 1);
+}
 
-void Editor::emit(Node node) { scopes_.back().nodes.push_back(std::move(node)); }
+void ScriptEditor::emit(Node node) { editor_->insert(scopes_.back().current, std::move(node)); }
 
-void Editor::emit_beside(ValueId value, Node node) { scopes_[depth(value)].nodes.push_back(std::move(node)); }
+void ScriptEditor::emit_beside(ValueId value, Node node) {
+  editor_->insert(scopes_[depth(value)].current, std::move(node));
+}
 
-void Editor::emit_first(ValueId value, Node node) { scopes_[depth(value)].first_nodes.push_back(std::move(node)); }
+void ScriptEditor::emit_first(ValueId value, Node node) {
+  editor_->insert(scopes_[depth(value)].start, std::move(node));
+}
 
-void Editor::emit_for(const Node& original, std::string_view suffix, Node node) {
+void ScriptEditor::emit_for(const Node& original, std::string_view suffix, Node node) {
   if (!original.name.empty()) {
     std::string name = original.name + std::string(suffix);
     if (scopes_.back().node_names.insert(name).second) node.name = std::move(name);
@@ -73,7 +79,7 @@ void Editor::emit_for(const Node& original, std::string_view suffix, Node node) 
 }
 
 // Graphs that cannot see each other, such as the branches of an If, may repeat a name. onnxruntime's do.
-ValueId Editor::name_in(const Scope& scope, ValueId base, std::string_view suffix) {
+ValueId ScriptEditor::name_in(const Scope& scope, ValueId base, std::string_view suffix) {
   std::string name = model_.values.name(base) + std::string(suffix);
   if (const auto earlier = derived_names_.find(name); earlier != derived_names_.end()) {
     const bool encloses = is_open_[earlier->second];
@@ -91,7 +97,7 @@ ValueId Editor::name_in(const Scope& scope, ValueId base, std::string_view suffi
   return value;
 }
 
-ValueId Editor::derive(ValueId base, std::string_view suffix) {
+ValueId ScriptEditor::derive(ValueId base, std::string_view suffix) {
   const std::size_t level = depth(base);
   const ValueId value = name_in(scopes_[level], base, suffix);
   depths_.resize(model_.values.size());
@@ -99,18 +105,18 @@ ValueId Editor::derive(ValueId base, std::string_view suffix) {
   return value;
 }
 
-ValueId Editor::store(ValueId base, std::string_view suffix, TensorPtr tensor) {
+ValueId ScriptEditor::store(ValueId base, std::string_view suffix, TensorPtr tensor) {
   const ValueId value = derive(base, suffix);
-  scopes_[depth(base)].graph->initializers.push_back({value, std::move(tensor)});
+  editor_->add_initializer(*scopes_[depth(base)].graph, value, std::move(tensor));
   return value;
 }
 
-const Weight* Editor::weight(ValueId value) const {
+const Weight* ScriptEditor::weight(ValueId value) const {
   const auto found = weights_.find(value);
   return found == weights_.end() ? nullptr : &found->second;
 }
 
-bool Editor::accepts(ValueId value, bool halve_range) {
+bool ScriptEditor::accepts(ValueId value, bool halve_range) {
   const Weight& candidate = weights_.at(value);
   if (is_pinned(candidate)) return false;
 
@@ -129,17 +135,17 @@ bool Editor::accepts(ValueId value, bool halve_range) {
   return true;
 }
 
-void Editor::keep(ValueId value, std::string_view reason) {
+void ScriptEditor::keep(ValueId value, std::string_view reason) {
   if (const Weight* kept = weight(value)) context_.kept_reasons.try_emplace(kept->stored->bytes.get(), reason);
 }
 
-void Editor::warn(ValueId value, std::string_view what) {
+void ScriptEditor::warn(ValueId value, std::string_view what) {
   auto note = std::ranges::find(notes_, what, &Note::what);
   if (note == notes_.end()) note = notes_.insert(note, {.what = what, .first = value});
   note->values.insert(value);
 }
 
-void Editor::finish() {
+void ScriptEditor::finish() {
   for (const Note& note : notes_) {
     const std::string others = note.values.size() > 1 ? formatted(" and {} more", note.values.size() - 1) : "";
     warn(formatted("{}{}: {}", quote(model_.values.name(note.first)), others, note.what));

@@ -1,16 +1,17 @@
-// What the steps of --compat share: a walk that rebuilds each graph, the weights, new names and warnings.
+// What the steps of --compat share: the old script's order of nodes and its names, the weights, and warnings.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
-#include "graph/graph.h"
+#include "graph/editor.h"
 #include "quantize/context.h"
 
 namespace onnxq::compat {
@@ -24,17 +25,17 @@ struct Weight {
   bool is_half() const { return stored->type == ElementType::kHalf; }
 };
 
-class Editor {
+class ScriptEditor {
  public:
-  Editor(ModelGraph& model, RewriteContext& context);
+  ScriptEditor(ModelGraph& model, RewriteContext& context);
 
   ModelGraph& model() { return model_; }
   const Settings& settings() const { return context_.settings; }
   Encoders& encoders() { return context_.encoders; }
 
-  // Hands each node to `on_node`, after the nodes of its subgraphs, and rebuilds its graph from what is emitted.
-  // `on_end` sees each graph after its last node, and may still emit.
-  void walk(const std::function<void(Node&)>& on_node, const std::function<void(Graph&)>& on_end = {});
+  // Hands each node to `on_node`, after the nodes of its subgraphs. That returns whether it has emitted the node's
+  // replacement. `on_end` sees each graph after its last node, and may still emit.
+  void walk(const std::function<bool(const Node&)>& on_node, const std::function<void(Graph&)>& on_end = {});
 
   // During a walk, these add a node: to the current graph; to the graph that defines `value`, ahead of the node whose
   // subgraph is being walked; and to the start of that graph.
@@ -70,8 +71,8 @@ class Editor {
   struct Scope {
     Graph* graph = nullptr;
     std::size_t number = 0;  // In order of entry.
-    std::vector<Node> first_nodes;
-    std::vector<Node> nodes;
+    Editor::Place start;
+    Editor::Place current;
     std::unordered_set<std::string> node_names;
   };
 
@@ -81,12 +82,14 @@ class Editor {
     std::unordered_set<ValueId> values;
   };
 
-  void walk_graph(Graph& graph, const std::function<void(Node&)>& on_node, const std::function<void(Graph&)>& on_end);
+  void walk_graph(Graph& graph, const std::function<bool(const Node&)>& on_node,
+                  const std::function<void(Graph&)>& on_end);
   std::size_t depth(ValueId value) const;
   ValueId name_in(const Scope& scope, ValueId base, std::string_view suffix);
 
   ModelGraph& model_;
   RewriteContext& context_;
+  std::optional<Editor> editor_;  // During a walk.
   std::unordered_map<ValueId, Weight> weights_;
   std::vector<Scope> scopes_;          // The graphs being walked, outermost first.
   std::vector<bool> is_open_;          // By scope number.
