@@ -95,7 +95,7 @@ class Benchmark:
             self.goals.append(Goal(f"Ten times the {what}, {mode}: time", ratio, TENFOLD_GOAL))
 
 
-def measure(bench: Benchmark, scale: float) -> None:
+def measure_weights(bench: Benchmark, scale: float) -> None:
     def layers(size: float) -> int:
         return max(1, round(size * scale / LAYER_BYTES))
 
@@ -113,6 +113,8 @@ def measure(bench: Benchmark, scale: float) -> None:
     files = max(2, round(600 * scale))
     bench.weights(f"{files} data files", lambda folder: large_models.external_layers(folder, files, 1024, files))
 
+
+def measure_graphs(bench: Benchmark, scale: float) -> None:
     count = max(100, round(50_000 * scale))
     bench.tenfold("nodes", bench.nodes(count), bench.nodes(10 * count))
 
@@ -120,19 +122,22 @@ def measure(bench: Benchmark, scale: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size; the goals are meant for 1")
+    parser.add_argument("--graphs-only", action="store_true", help="leave out the models with large weights")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--folder", type=Path, help="where to write (default: the system's temporary folder)")
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory(prefix="onnxq-scale-", dir=arguments.folder) as scratch:
         needed, free = 2.1 * max(LARGEST * arguments.scale, 10 * LAYER_BYTES), shutil.disk_usage(scratch).free
-        if free < needed:
+        if free < needed and not arguments.graphs_only:
             sys.exit(
                 f"{Path(scratch).parent} has {free / 1e9:.1f} GB free, and the model and its copy need "
                 f"{needed / 1e9:.1f} GB; choose another --folder or a smaller --scale"
             )
         bench = Benchmark(Path(scratch), arguments.repeats)
-        measure(bench, arguments.scale)
+        if not arguments.graphs_only:
+            measure_weights(bench, arguments.scale)
+        measure_graphs(bench, arguments.scale)
 
     print(f"## Scale\n\n{describe_machine()}. Generated models at scale {arguments.scale:g}.")
     print(f"Whole processes. onnxq and `cp --reflink=never` take turns; medians of {arguments.repeats} runs.\n")

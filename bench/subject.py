@@ -100,7 +100,7 @@ class Subject:
     @cached_property
     def plain_copies(self) -> dict[Path, Path]:
         """Float models with each weight stored once, under the name that recipes and calibrations have for it."""
-        report = onnxq.quantize(self.folder, self.scratch / "plain", modes="q4", keep="*")
+        report = onnxq.quantize(self.folder, self.scratch / "plain", modes="q4", keep="*", optimize=False)
         return {Path(model["input"]): Path(model["variants"][0]["path"]) for model in report["models"]}
 
     def error_with(self, change: Callable[[Path, str, Array], Array]) -> float:
