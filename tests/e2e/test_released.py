@@ -99,13 +99,14 @@ def perform(command, folder):
         "status": result.returncode,
         # How many data files a variant needs follows from its size, which may change.
         "files": " ".join(name for name in contents(folder / "out") if not re.search(r"_data_\d+$", name)),
-        "errors": {variant["mode"]: round(error_of(folder / variant["path"], source), 5) for variant in variants},
+        "errors": {},
     }
     if "compat" in command:  # Its bytes are fixed, while its errors depend on the processor.
-        outcome["errors"] = {}
         outcome["sha256"] = [
             hashlib.sha256((folder / variant["path"]).read_bytes()).hexdigest() for variant in variants
         ]
+    else:
+        outcome["errors"] = {one["mode"]: round(error_of(folder / one["path"], source), 5) for one in variants}
     return outcome, report
 
 
@@ -127,7 +128,9 @@ def test_the_model_has_the_bytes_that_the_samples_were_made_from():
     assert hashlib.sha256(released_model.build().SerializeToString()).hexdigest() == recorded()["sha256"]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    "command", [pytest.param(line, marks=[pytest.mark.newest] * ("--target ort" in line)) for line in COMMANDS]
+)
 def test_a_command_does_what_it_did(tmp_path, command):
     before = recorded()["commands"][command]
     now, report = perform(command, tmp_path)

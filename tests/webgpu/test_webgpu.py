@@ -215,8 +215,10 @@ def test_optimised_float_model_is_exact(clients, tmp_path, style, provider):
 def test_variant_of_a_fused_layer_runs_on_webgpu(agrees, style):
     for by_client in agrees(transformer(STYLES[style]), modes=GPU_MODES).values():
         assert by_client["tjs4"].runs[0].shaders["AttentionProbs"] == (style != "encoder")
-        for result in by_client.values():
-            assert [run.readbacks for run in result.runs] == [len(run.outputs) for run in result.runs]
+        for name, result in by_client.items():
+            # The decoder's own mask has a Not, which version 3 runs on the GPU, before an And, which it cannot.
+            for_mask = (name, style) == ("tjs3", "decoder")
+            assert [run.readbacks for run in result.runs] == [len(run.outputs) + for_mask for run in result.runs]
 
 
 def test_a_fused_layer_runs_in_webassembly(agrees):
