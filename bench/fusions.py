@@ -24,7 +24,8 @@ ALL_FUSED = "all fused"
 def rows_for(key: str, scratch: Path) -> list[list[str]]:
     (file,) = model_files(key)
     work = feeds(key, file, [TOKENS])
-    flags = {ALL_FUSED: []} | {name: ["--op_block_list", step] for name, step in BLOCKED[key].items()}
+    flags: dict[str, list[str]] = {ALL_FUSED: []}
+    flags |= {name: ["--op_block_list", step] for name, step in BLOCKED[key].items()}
     on_cpu, on_gpu = (
         {name: variant([BINARY, *own], file, mode, scratch / name) for name, own in flags.items()}
         for mode in ("q8", "q4")
