@@ -20,16 +20,18 @@ using Words = std::vector<std::string>;
 constexpr auto kVerbs =
     std::to_array<std::string_view>({"quantize", "optimize", "inspect", "verify", "convert", "calibrate", "tune"});
 
+constexpr std::string_view kScript = "The Transformers.js script's spellings";
+constexpr const char* kConverting = "Converting";
 constexpr std::string_view kInputHelp = "A model, a folder of models, or a repository with an onnx/ folder";
 
 constexpr std::string_view kOverview = R"(onnxq quantizes ONNX models for ONNX Runtime and Transformers.js.
 
 Usage:
+  onnxq convert MODEL -o DIR [--modes q8 q4 ...]      make a Transformers.js repository from a checkpoint
   onnxq quantize INPUT [-o DIR] [--modes q8 q4 ...]   write smaller variants of a model, a folder or a repository
   onnxq optimize INPUT [-o OUTPUT]                    write the float model with a simpler, fused graph
   onnxq inspect MODEL                                 show a model's inputs, outputs, operators and bytes
   onnxq verify FLOAT [QUANTIZED ...]                  measure variants against the float model (Python package)
-  onnxq convert MODEL_ID -o DIR                       make a Transformers.js repository (Python package)
   onnxq calibrate INPUT [--data PATH] -o STATS        record statistics for `quantize --calibration` (Python package)
   onnxq tune INPUT --max-size 80MB -o DIR             find the best model within a size or an error (Python package)
   onnxq --version
@@ -87,9 +89,24 @@ void declare_json(CLI::App& app, bool& json) {
   app.add_flag_callback("--json", [&json] { json = true; }, "Print the report as JSON");
 }
 
+void declare_script_spellings(Flags& flags) {
+  flags.declare_value({.name = "output",
+                       .flag = "--output_folder",
+                       .kind = Option::Kind::kPath,
+                       .placeholder = "DIR",
+                       .group = kScript,
+                       .help = "The same as --output"});
+  flags.declare_switch({.name = "is_symmetric",
+                        .flag = "--no_is_symmetric",
+                        .group = kScript,
+                        .help = "The same as --is_symmetric false"},
+                       false);
+}
+
 // Spells a long flag as it was declared. As in the Transformers.js script, '-' and '_' are alike and an unambiguous
-// prefix will do.
-std::string declared_spelling(const std::string& typed, const Words& declared, std::string_view verb) {
+// prefix will do. One of `late` never makes a prefix ambiguous.
+std::string declared_spelling(const std::string& typed, const Words& declared, const Words& late,
+                              std::string_view verb) {
   const auto hyphenated = [](std::string name) {
     std::ranges::replace(name, '_', '-');
     return name;
@@ -99,6 +116,8 @@ std::string declared_spelling(const std::string& typed, const Words& declared, s
     if (hyphenated(name) == hyphenated(typed)) return name;
     if (hyphenated(name).starts_with(hyphenated(typed))) matches.push_back(name);
   }
+  if (matches.size() > 1)
+    std::erase_if(matches, [&](const std::string& name) { return std::ranges::count(late, name) > 0; });
   if (matches.size() == 1 || matches == Words{"--output", "--output_folder"}) return matches.front();
   // A prefix that has worked keeps its meaning when a flag is added.
   if (matches == Words{"--no-optimize", "--no_is_symmetric"}) return matches.back();
@@ -111,15 +130,17 @@ std::string declared_spelling(const std::string& typed, const Words& declared, s
 // Returns false if help was asked for.
 bool parse(CLI::App& app, std::string_view verb, std::span<const std::string> arguments) {
   Words declared;
+  Words late;
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) declared.push_back("--" + name);
+    if (option->get_group() == kConverting) late.push_back(declared.back());
   }
   Words words(arguments.begin(), arguments.end());
   for (std::string& word : words) {
     if (word == "--") break;
     if (!word.starts_with("--")) continue;
     const std::string typed = word.substr(0, word.find('='));
-    word.replace(0, typed.size(), declared_spelling(typed, declared, verb));
+    word.replace(0, typed.size(), declared_spelling(typed, declared, late, verb));
   }
   std::ranges::reverse(words);  // CLI11 takes them from the back.
   app.get_formatter()->column_width(28);
@@ -142,23 +163,13 @@ Command parse_quantize(std::span<const std::string> arguments) {
   flags.declare_all(&Option::quantize);
   declare_json(app, command.json);
 
-  constexpr std::string_view kScript = "The Transformers.js script's spellings";
   std::string input_folder;
   const CLI::Option* input_flag = app.add_option("--input_folder", input_folder, "The same as INPUT")
                                       ->option_text("DIR")
                                       ->take_last()
                                       ->group(std::string(kScript));
-  flags.declare_value({.name = "output",
-                       .flag = "--output_folder",
-                       .kind = Option::Kind::kPath,
-                       .placeholder = "DIR",
-                       .group = kScript,
-                       .help = "The same as --output"});
-  flags.declare_switch({.name = "is_symmetric",
-                        .flag = "--no_is_symmetric",
-                        .group = kScript,
-                        .help = "The same as --is_symmetric false"},
-                       false);
+  declare_script_spellings(flags);
+
   if (!parse(app, "quantize", arguments)) return PrintCommand{app.help()};
 
   command.options = quantize_options(flags.given());
@@ -170,6 +181,44 @@ Command parse_quantize(std::span<const std::string> arguments) {
   if (command.options.input.empty()) {
     fail_usage("no input was given", "name a model, a folder or a repository first: onnxq quantize INPUT [options]");
   }
+  return command;
+}
+
+Command parse_convert(std::span<const std::string> arguments) {
+  CLI::App app("Turns a checkpoint into a quantized repository that Transformers.js loads.", "onnxq convert");
+  ConvertCommand command = {.arguments = {arguments.begin(), arguments.end()}};
+  ConvertOptions& options = command.options;
+  std::string model;
+  app.add_option("MODEL", model, "A folder or, with the Python package, a name or URL on the Hugging Face Hub")
+      ->option_text(" ")
+      ->required();
+  const auto declare_flag = [&](const char* flag, bool& target, bool value, const char* help) {
+    app.add_flag_callback(flag, [&target, value] { target = value; }, help)->group(kConverting);
+  };
+  app.add_option("--task", options.task, "Such as feature-extraction (default: from config.json)")
+      ->option_text("TASK")
+      ->take_last()
+      ->group(kConverting);
+  declare_flag("--no-float", options.writes_float, false, "Write only the variants");
+  declare_flag("--float-only", options.writes_variants, false, "Write only the float models");
+  const CLI::Option* revision = app.add_option("--revision", "A branch, tag or commit on the Hub")
+                                    ->option_text("REV")
+                                    ->take_last()
+                                    ->group(kConverting);
+  declare_flag("--export", command.needs_python, true,
+               "Export the checkpoint with PyTorch, even if onnxq could build it");
+  declare_flag("--trust-remote-code", command.needs_python, true, "Run Python code that comes with the model");
+  Flags flags(app);
+  flags.declare_all(&Option::quantize);
+  declare_json(app, command.json);
+  declare_script_spellings(flags);
+
+  if (!parse(app, "convert", arguments.subspan(1))) return PrintCommand{app.help()};
+  static_cast<QuantizeOptions&>(options) = quantize_options(flags.given());
+  if (options.output.empty()) fail_usage("no output was given", "name the folder to write: onnxq convert MODEL -o DIR");
+  options.input = model;
+  if (std::error_code ignored; revision->count() > 0 || !std::filesystem::is_directory(model, ignored))
+    command.needs_python = true;
   return command;
 }
 
@@ -207,6 +256,7 @@ Command parse_arguments(std::span<const std::string> arguments) {
   if (verb == "--version")
     return PrintCommand{formatted("onnxq {}\nsimd: {}\n", version(), joined(simd_targets(), " "))};
   if (verb == "quantize") return parse_quantize(arguments.subspan(1));
+  if (verb == "convert") return parse_convert(arguments);
   if (verb == "optimize") return parse_optimize(arguments.subspan(1));
   if (verb == "inspect") return parse_inspect(arguments.subspan(1));
   if (std::ranges::count(kVerbs, verb) > 0) return PythonCommand{{arguments.begin(), arguments.end()}};

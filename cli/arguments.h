@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "onnxq/onnxq.h"
+#include "run/convert.h"
 
 namespace onnxq {
 
@@ -25,6 +26,13 @@ struct InspectCommand {
   bool json = false;
 };
 
+struct ConvertCommand {
+  ConvertOptions options;
+  bool json = false;
+  bool needs_python = false;           // For a download, or an export that was asked for.
+  std::vector<std::string> arguments;  // With the verb.
+};
+
 // A verb that the Python package provides, with its arguments.
 struct PythonCommand {
   std::vector<std::string> arguments;
@@ -35,7 +43,8 @@ struct PrintCommand {
   std::string text;
 };
 
-using Command = std::variant<PrintCommand, QuantizeCommand, OptimizeCommand, InspectCommand, PythonCommand>;
+using Command =
+    std::variant<PrintCommand, QuantizeCommand, OptimizeCommand, InspectCommand, ConvertCommand, PythonCommand>;
 
 // Throws a usage Error.
 Command parse_arguments(std::span<const std::string> arguments);

@@ -4,9 +4,12 @@
 #include <new>
 
 #include "arguments.h"
-#include "base/text.h"
+#include "base/error.h"
+#include "checkpoint/unsupported.h"
 #include "platform/file.h"
+#include "platform/system_errors.h"
 #include "progress_bar.h"
+#include "repository/inputs.h"
 #include "summaries.h"
 #include "system.h"
 
@@ -28,6 +31,31 @@ std::string run_with_progress(Report (*work)(const Options&), Verb command, cons
   return command.json ? to_json(report) + '\n' : summary_text(report);
 }
 
+// Whether the Python package would do better: it takes a folder's own ONNX files, and can write a tokenizer.json.
+bool prefers_python(const ConvertOptions& options) {
+  return lacks_tokenizer_json(options.input) || (options.task.empty() && !find_models(options.input).models.empty());
+}
+
+std::string run_convert(const ConvertCommand& command, const std::function<bool()>& interrupted) {
+  const std::filesystem::path& model = command.options.input;
+  if ((command.needs_python || with_system_errors([&] { return prefers_python(command.options); })) &&
+      python_has_package())
+    hand_over_to_python(command.arguments);
+  if (std::error_code ignored; !std::filesystem::is_directory(model, ignored)) {
+    fail_input(formatted("{} is not a folder, and downloading needs the onnxq Python package", printable_path(model)),
+               "check the path; or install the package from the onnxq source folder: python3 -m pip install '.[hub]'");
+  }
+  if (command.needs_python) hand_over_to_python(command.arguments);
+  try {
+    return run_with_progress(convert, command, interrupted);
+  } catch (const Unsupported& unsupported) {
+    if (python_has_package()) hand_over_to_python(command.arguments);
+    fail_input(unsupported.what(),
+               "the exporter takes more models; install it from the onnxq source folder: python3 -m pip install "
+               "'.[convert]'. For ONNX files, use `onnxq quantize`");
+  }
+}
+
 // Returns what goes to standard output.
 std::string run(const Command& command, const std::function<bool()>& interrupted) {
   if (const auto* to_quantize = std::get_if<QuantizeCommand>(&command)) {
@@ -40,6 +68,7 @@ std::string run(const Command& command, const std::function<bool()>& interrupted
     const InspectReport report = inspect(to_inspect->model);
     return to_inspect->json ? to_json(report) + '\n' : summary_text(report);
   }
+  if (const auto* to_convert = std::get_if<ConvertCommand>(&command)) return run_convert(*to_convert, interrupted);
   if (const auto* for_python = std::get_if<PythonCommand>(&command)) hand_over_to_python(for_python->arguments);
   return std::get<PrintCommand>(command).text;
 }
@@ -49,12 +78,9 @@ void print_error(std::string_view message, std::string_view hint) {
   if (!hint.empty()) write_text(stderr, formatted("hint:  {}\n", printable(hint)));
 }
 
-}  // namespace
-
-int run_command_line(std::span<const std::string> arguments, const std::function<bool()>& interrupted) {
+int exit_status(const std::function<std::string()>& work) {
   try {
-    const std::string output = run(parse_arguments(arguments), interrupted);
-    if (!write_text(stdout, output)) fail_io("standard output", "write", errno);
+    if (!write_text(stdout, work())) fail_io("standard output", "write", errno);
     return 0;
   } catch (const Error& error) {
     if (error.kind() == Error::Kind::kCancelled) {
@@ -69,6 +95,29 @@ int run_command_line(std::span<const std::string> arguments, const std::function
     print_error(formatted("internal error: {}", error.what()), "this is a fault in onnxq; please report it");
   }
   return kExitFailure;
+}
+
+}  // namespace
+
+int run_command_line(std::span<const std::string> arguments, const std::function<bool()>& interrupted) {
+  return exit_status([&] { return run(parse_arguments(arguments), interrupted); });
+}
+
+BuildOutcome run_build(std::span<const std::string> arguments, const std::string& base_model,
+                       const FileTexts& more_files, const std::function<bool()>& interrupted) {
+  BuildOutcome outcome;
+  outcome.status = exit_status([&] {
+    auto command = std::get<ConvertCommand>(parse_arguments(arguments));
+    command.options.base_model = base_model;
+    command.options.more_files = more_files;
+    try {
+      return run_with_progress(convert, command, interrupted);
+    } catch (const Unsupported& unsupported) {
+      outcome.objection = unsupported.what();
+      return std::string();
+    }
+  });
+  return outcome;
 }
 
 }  // namespace onnxq

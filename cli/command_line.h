@@ -4,6 +4,8 @@
 #include <span>
 #include <string>
 
+#include "repository/new_repository.h"
+
 namespace onnxq {
 
 inline constexpr int kExitFailure = 1;
@@ -13,5 +15,14 @@ inline constexpr int kExitInterrupted = 130;
 // Runs the `onnxq` command on the arguments after the program's name, and returns its exit status. Writes to the C
 // streams stdout and stderr. `interrupted` is asked now and then on the calling thread; true cancels the run.
 int run_command_line(std::span<const std::string> arguments, const std::function<bool()>& interrupted);
+
+struct BuildOutcome {
+  int status = 0;
+  std::string objection;  // If not empty, why onnxq does not build this checkpoint. Nothing was printed then.
+};
+
+// `onnxq convert` of a folder, for the Python package: it never hands over. The other two are ConvertOptions'.
+BuildOutcome run_build(std::span<const std::string> arguments, const std::string& base_model,
+                       const FileTexts& more_files, const std::function<bool()>& interrupted);
 
 }  // namespace onnxq

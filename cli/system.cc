@@ -28,7 +28,11 @@ std::vector<char*> c_strings(std::vector<std::string>& words) {
   return pointers;
 }
 
+}  // namespace
+
 bool python_has_package() {
+  // Else Python imports from the current folder, which may be a repository that a stranger wrote.
+  setenv("PYTHONSAFEPATH", "1", 1);
   std::vector<std::string> words = {kPython, "-c", "import onnxq.cli"};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -44,8 +48,6 @@ bool python_has_package() {
   return WIFEXITED(status) && WEXITSTATUS(status) == 0;
 }
 
-}  // namespace
-
 bool write_text(std::FILE* stream, std::string_view text) {
   return std::fwrite(text.data(), 1, text.size(), stream) == text.size() && std::fflush(stream) == 0;
 }
@@ -56,8 +58,6 @@ bool is_capable_terminal(std::FILE* stream) {
 }
 
 void hand_over_to_python(std::span<const std::string> arguments) {
-  // Else Python imports from the current folder, which may be a repository that a stranger wrote.
-  setenv("PYTHONSAFEPATH", "1", 1);
   const std::string& verb = arguments.front();
   if (!python_has_package()) {
     throw Error(Error::Kind::kIo,

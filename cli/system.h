@@ -14,6 +14,7 @@ bool write_text(std::FILE* stream, std::string_view text);
 // Whether the stream is a terminal that understands control sequences.
 bool is_capable_terminal(std::FILE* stream);
 
+bool python_has_package();
 // Replaces this process with `python3 -m onnxq ARGUMENTS`, or throws an Error that says how to install the package.
 [[noreturn]] void hand_over_to_python(std::span<const std::string> arguments);
 

@@ -42,7 +42,7 @@ class Model {
 // A variant of a model, named as Transformers.js names its dtypes.
 enum class Mode : std::uint8_t { kFp16, kQ8, kInt8, kUint8, kQ4, kQ4f16, kBnb4, kQ2, kQ2f16 };
 // The runtimes that the output must load in.
-enum class Target : std::uint8_t { kDefault, kTjs2, kWasm, kTjs4, kOrt };
+enum class Target : std::uint8_t { kDefault, kTjs2, kWasm, kTjs4, kOrt, kWebGpu };
 // How 4-bit and 2-bit scales are found: by search, or by plain round-to-nearest.
 enum class Method : std::uint8_t { kSearch, kRtn };
 enum class WeightType : std::uint8_t { kQInt8, kQUInt8 };
@@ -118,6 +118,7 @@ struct VariantReport {
   std::uint64_t bytes = 0;  // Data files included.
   std::vector<KeptWeight> kept;
   std::vector<std::string> warnings;
+  bool has_half_cache = false;  // Whether Target::kWebGpu made the key-value cache float16.
 };
 
 struct ModelReport {

@@ -136,6 +136,10 @@ class Encoders {
   TensorPtr half(const TensorPtr& source, const HalfSpec& spec);
   // [columns, rows], of the source's type.
   TensorPtr transposed(const TensorPtr& source, std::int64_t rows);
+  // The same in float16.
+  TensorPtr transposed_half(const TensorPtr& source, std::int64_t rows, const HalfSpec& spec);
+  // The transpose of a matrix that is stored, or that half() gave. Null for any other.
+  TensorPtr turned(const TensorPtr& matrix);
 
  private:
   struct Cache;

@@ -13,6 +13,7 @@ class HalfEncoder final : public Encoder {
  public:
   HalfEncoder(const TensorPtr& source, const HalfSpec& spec) : Encoder(source, 0), spec_(spec) {}
 
+  const HalfSpec& spec() const { return spec_; }
   Layout layout() const override { return {}; }
 
   bool suits(const Extremes& extremes) const override {
@@ -44,6 +45,12 @@ TensorPtr Encoders::half(const TensorPtr& source, const HalfSpec& spec) {
     return reshaped(lazy_tensor(encoder, 0, ElementType::kHalf, {encoder->matrix().size()}), source->dims);
   });
   return reshaped(halves, source->dims);
+}
+
+TensorPtr Encoders::turned(const TensorPtr& matrix) {
+  if (matrix->bytes) return transposed(matrix, matrix->dims.front());
+  const auto* halves = dynamic_cast<const HalfEncoder*>(matrix->encoder.get());
+  return halves != nullptr ? transposed_half(halves->source(), matrix->dims.front(), halves->spec()) : nullptr;
 }
 
 }  // namespace onnxq

@@ -15,6 +15,9 @@ void read_floats(const Tensor& tensor, std::int64_t first, std::span<float> out)
 // All the elements: for small tensors.
 std::vector<float> read_floats(const Tensor& tensor);
 
+// A stored float32, float16 or bfloat16 tensor as a float32 one, which is widened as it is read.
+TensorPtr widened(const TensorPtr& tensor);
+
 // Two tensors of one type. If `transposed`, they are matrices of mirrored shapes; else they have one size.
 struct Comparison {
   TensorPtr a;

@@ -33,6 +33,9 @@ inline constexpr std::string_view kRotary = "Rotary";
 // bias?, factors?) -> factors * softmax(scale * query key' + bias) value, as [batch, heads, steps, value width].
 // Neighbouring heads share a group. The bias broadcasts to [batch, heads, steps, total], and the factors to [batch,
 // heads, steps, 1]. The numbers of heads and groups and both widths are fixed. Attribute: scale.
+//
+// Only spell_out_raised() takes these: the attribute cap, which turns each scaled score s into cap * tanh(s / cap),
+// and a second output for the softmax.
 inline constexpr std::string_view kAttention = "Attention";
 
 inline bool is(const Node* node, std::string_view op_type) {

@@ -91,6 +91,9 @@ class Rules {
     return result;
   }
 
+  // Its result has the shape of a query that is not packed with the keys and values.
+  Result group_query_attention() { return input(1) != nullptr && x_->size() == 3 ? one(*x_) : Result(); }
+
   Result shape() {
     const auto axes = measured_axes(shapes_, node_);
     return one({axes ? Size{std::ssize(*axes)} : sizes_.unknown()});
@@ -408,6 +411,7 @@ constexpr auto kRows = std::to_array<Row>({
     {&Rules::same, "BiasGelu FastGelu Gelu QuickGelu RotaryEmbedding", kMicrosoftDomain},
     {&Rules::skip_norm, "SkipLayerNormalization SkipSimplifiedLayerNormalization", kMicrosoftDomain},
     {&Rules::block_product, "MatMulBnb4 MatMulNBits", kMicrosoftDomain},
+    {&Rules::group_query_attention, "GroupQueryAttention", kMicrosoftDomain},
     {&Rules::multi_head_attention, "MultiHeadAttention", kMicrosoftDomain},
     {&Rules::same, "Gelu LayerNorm RmsNorm Rotary Swish TanhGelu", raised::kDomain},
     {&Rules::attention, "Attention", raised::kDomain},

@@ -53,6 +53,13 @@ void widen_halves(const std::uint16_t* halves, std::size_t size, float* out) {
   }
 }
 
+void widen_bfloats(const std::uint16_t* bfloats, std::size_t size, float* out) {
+  for (std::size_t i = 0; i < size; i += kLanes) {
+    const Ints bits = hn::ShiftLeft<16>(hn::PromoteTo(kI32, load_some(kU16, bfloats + i, size - i)));
+    store_some(from_bits(bits), kF32, out + i, size - i);
+  }
+}
+
 void round_to_halves(const float* values, std::size_t size, std::uint16_t* out, float least, float greatest) {
   const Ints least_bits = bits_of(all(least));
   const Ints greatest_bits = bits_of(all(std::min(greatest, 65520.0F)));  // The least that rounds to infinity.
@@ -139,6 +146,7 @@ HWY_AFTER_NAMESPACE();
 namespace onnxq::kernels {
 
 HWY_EXPORT(widen_halves);
+HWY_EXPORT(widen_bfloats);
 HWY_EXPORT(round_to_halves);
 HWY_EXPORT(largest_magnitude);
 HWY_EXPORT(transpose);
@@ -146,6 +154,10 @@ HWY_EXPORT(transpose_bytes);
 
 void widen_halves(std::span<const std::uint16_t> halves, std::span<float> out) {
   ONNXQ_DISPATCH(widen_halves)(halves.data(), halves.size(), out.data());
+}
+
+void widen_bfloats(std::span<const std::uint16_t> bfloats, std::span<float> out) {
+  ONNXQ_DISPATCH(widen_bfloats)(bfloats.data(), bfloats.size(), out.data());
 }
 
 void round_to_halves(std::span<const float> values, std::span<std::uint16_t> out, float least, float greatest) {

@@ -9,6 +9,8 @@ namespace onnxq::kernels {
 
 // Exact, and a NaN keeps its payload.
 void widen_halves(std::span<const std::uint16_t> halves, std::span<float> out);
+// The same for bfloat16, which is the upper half of a float32.
+void widen_bfloats(std::span<const std::uint16_t> bfloats, std::span<float> out);
 
 // Rounds ties to even. Zeros, infinities and NaN stay; other magnitudes are first clamped to [least, greatest].
 // With the default bounds it undoes widen_halves() bit for bit.

@@ -73,9 +73,12 @@ class AttentionLowering {
   ValueId spell_out() {
     const ValueId keys = builder_.transpose(repeated(key()), {0, 1, 3, 2});
     ValueId scores = builder_.op("MatMul", {node_.input(0), keys});
-    scores = builder_.op("Mul", {scores, number(scale())});
+    const float cap = node_.float_or("cap", 0);
+    scores = builder_.op("Mul", {scores, number(cap == 0 ? scale() : scale() / cap)});
+    if (cap != 0) scores = builder_.op("Mul", {builder_.op("Tanh", {scores}), number(cap)});
     if (bias() != kAbsent) scores = builder_.op("Add", {scores, bias()});
-    const ValueId weights = builder_.op("Softmax", {scores}, {int_attribute("axis", 3)});
+    const ValueId weights = node_.output(1) != kAbsent ? node_.output(1) : builder_.value("Softmax");
+    builder_.add(make_node("Softmax", {scores}, {weights}, {int_attribute("axis", 3)}));
     const ValueId result = builder_.op("MatMul", {weights, repeated(value())});
     return row_factors() == kAbsent ? result : builder_.op("Mul", {result, row_factors()});
   }

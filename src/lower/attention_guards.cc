@@ -7,14 +7,13 @@
 #include <utility>
 #include <vector>
 
-#include "formats/onnx/naming.h"
 #include "graph/shapes.h"
+#include "lower/branches.h"
 #include "lower/lowering.h"
 
 namespace onnxq {
 namespace {
 
-constexpr std::int64_t kFewestLongSteps = 32;
 // Shaders work on four channels at a time.
 constexpr std::int64_t kSpareChannels = 4;
 constexpr std::int64_t kOpsetWithUnlikeBranches = 11;
@@ -132,13 +131,6 @@ class Guard {
     return test;
   }
 
-  // The node again, with new outputs.
-  static std::vector<ValueId> copied(Builder& builder, Node node) {
-    for (ValueId& output : node.outputs) output = builder.value(node.op_type);
-    node.name.clear();
-    return builder.add(std::move(node)).outputs;
-  }
-
   // Any query of one step, for a node whose result is not needed. Layers share it.
   ValueId idle_query(const Node& node) {
     const ValueId query = node.input(kQuery);
@@ -156,7 +148,7 @@ class Guard {
       extending.inputs[kQuery] = idle;
       if (node.input(kScoreBias) != kAbsent) extending.inputs[kScoreBias] = kAbsent;
       while (extending.inputs.back() == kAbsent) extending.inputs.pop_back();
-      results = copied(builder, std::move(extending));
+      results = copy_of(builder, std::move(extending));
     }
     const ValueId wide = attend(builder, node, results[1], results[2], width);
     results.resize(node.outputs.size());
@@ -167,21 +159,9 @@ class Guard {
   void branch_on_steps(const Node& node, std::int64_t width) {
     const ElementType type = shapes_.type(node.output());
     const ValueId idle = node.outputs.size() > 1 ? idle_query(node) : kAbsent;
-    Node choice = make_node("If", {has_few_steps(node)}, node.outputs);
-    choice.name = node.name;
-    for (const char* name : {"then_branch", "else_branch"}) {
-      choice.attributes.push_back({.name = name, .type = Attribute::Type::kGraph});
-      set_name(choice.attributes.back().graphs.emplace_back().other_fields, name);
-    }
-    const Node& added = editor_.insert(Editor::before(node), std::move(choice));
-    for (const Attribute& attribute : added.attributes) {
-      const Graph& branch = attribute.graphs.front();
-      Builder builder(editor_, editor_.end_of(branch), editor_.model().values.name(node.output()));
-      const bool is_short = &attribute == &added.attributes.front();
-      for (const ValueId result : is_short ? copied(builder, node) : for_many_steps(builder, node, idle, width))
-        editor_.add_output(branch, {result, ValueType{.element = type}});
-    }
-    editor_.erase(node);
+    replace_by_branches(editor_, node, has_few_steps(node), type, [&](Builder& builder, bool is_short) {
+      return is_short ? copy_of(builder, node) : for_many_steps(builder, node, idle, width);
+    });
   }
 
   Editor editor_;

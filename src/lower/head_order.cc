@@ -8,10 +8,25 @@
 namespace onnxq {
 namespace {
 
-bool is_own_matrix(PassContext& context, const Node* product) {
-  const TensorPtr weight =
-      product != nullptr && product->is("MatMul") ? context.own_constant(product->input(1)) : nullptr;
-  return weight && weight->rank() == 2;
+// The weight that a MatMul alone reads, perhaps through a Transpose.
+struct OwnMatrix {
+  ValueId weight = kAbsent;
+  std::size_t depth_axis = 0;
+  std::int64_t depth = 0;
+  std::int64_t channels = 0;
+};
+
+OwnMatrix own_matrix(PassContext& context, const Node* product) {
+  if (product == nullptr || !product->is("MatMul")) return {};
+  ValueId value = product->input(1);
+  const Node* transpose = context.editor.producer(value);
+  const bool is_turned = transpose != nullptr && transpose->is("Transpose") && context.editor.is_read_once(value) &&
+                         permutation(*transpose, 2) == Dims{1, 0};
+  if (is_turned) value = transpose->input(0);
+  const TensorPtr weight = context.own_constant(value);
+  if (!weight || weight->rank() != 2) return {};
+  const std::size_t depth_axis = is_turned ? 1 : 0;
+  return {value, depth_axis, weight->dims[depth_axis], weight->dims[1 - depth_axis]};
 }
 
 void reorder(PassContext& context, ValueId constant, std::size_t axis, const Dims& order) {
@@ -49,9 +64,10 @@ ValueId reorder_query(PassContext& context, const Node& attention, ValueId query
     if (!is_float_vector(context.own_constant(bias), width)) return kAbsent;
     step_back(node->input(1 - side));
   }
-  if (!is_own_matrix(context, node) || context.editor.constant(node->input(1))->dims[1] != width) return kAbsent;
+  const OwnMatrix matrix = own_matrix(context, node);
+  if (matrix.channels != width) return kAbsent;
 
-  reorder(context, node->input(1), 1, order);
+  reorder(context, matrix.weight, 1 - matrix.depth_axis, order);
   if (bias != kAbsent) reorder(context, bias, 0, order);
   for (const ValueId value : changed) context.rename(value);
   return reshape->input(0);
@@ -66,10 +82,11 @@ bool reorder_reader(Lowering& lowering, const Node& attention, const Dims& order
   const Node* reshape = sole_reader(context, transpose->output());
   if (reshape == nullptr || !reshape->is("Reshape")) return false;
   const Node* product = sole_reader(context, reshape->output());
-  if (!is_own_matrix(context, product) || context.editor.constant(product->input(1))->dims[0] != width) return false;
+  const OwnMatrix matrix = own_matrix(context, product);
+  if (matrix.depth != width) return false;
 
-  reorder(context, product->input(1), 0, order);
-  lowering.reordered.push_back({product->input(1), order});
+  reorder(context, matrix.weight, matrix.depth_axis, order);
+  lowering.reordered.push_back({matrix.weight, order});
   for (const ValueId value : {attention.output(), transpose->output(), reshape->output()}) context.rename(value);
   return true;
 }

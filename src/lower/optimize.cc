@@ -63,4 +63,15 @@ Optimization optimize(ModelGraph& model, Target target, std::span<const std::str
   return {context.fusions(), std::move(lowering.reordered), std::move(context.merged)};
 }
 
+void spell_out_raised(ModelGraph& model) {
+  std::vector<InferredType> types = infer_types(model);
+  Editor editor(model);
+  Shapes shapes(editor, std::move(types));
+  PassContext context(editor, shapes);
+  Lowering lowering(context, traits(Target::kTjs2));
+  sweep(context, [&](const Node& node) { return lower(lowering, node); });
+  editor.finish();
+  remove_dead_code(model);
+}
+
 }  // namespace onnxq

@@ -10,7 +10,7 @@
 
 namespace onnxq {
 
-// A weight [depth, channels] whose depth was cut into equal parts, of which part i is now the former part order[i].
+// A weight whose depth was cut into equal parts, of which part i is now the former part order[i].
 struct ReorderedWeight {
   ValueId weight = kAbsent;
   Dims order;
@@ -25,5 +25,8 @@ struct Optimization {
 // Simplifies a normalised model, raises what it recognises, and lowers that for the runtimes of `target`. The model
 // computes what it did. Its inputs, outputs and weights keep their names. The operators in `blocked` are not fused.
 Optimization optimize(ModelGraph& model, Target target, std::span<const std::string> blocked = {});
+
+// Replaces the operators of graph/raised.h by standard ones, which optimize() raises again.
+void spell_out_raised(ModelGraph& model);
 
 }  // namespace onnxq

@@ -106,7 +106,7 @@ std::vector<Option> make_table() {
        .quantize = &QuantizeOptions::block_size, .setting = &Settings::block_size,
        .config = &ModeOptions::block_size, .acts_on = has_blocks},
       {.name = "is_symmetric", .flag = "--is_symmetric", .kind = Kind::kBoolean, .placeholder = "[BOOL]",
-       .group = kBlocks, .help = "Store no zero points (default: false; true with rtn)",
+       .group = kBlocks, .help = "Store no zero points (default: false; true with rtn or --target webgpu)",
        .implied = "true",
        .quantize = &QuantizeOptions::is_symmetric, .setting = &Settings::is_symmetric,
        .config = &ModeOptions::is_symmetric, .acts_on = has_integer_blocks},

@@ -21,12 +21,13 @@ struct TargetTraits {
   bool two_bit_matmul;   // MatMulNBits of 2 bits.
   bool block_gather;     // GatherBlockQuantized on packed bytes with zero points.
   bool loads_external_data;
-  bool only_q8;          // It looks for no other file.
-  bool fused_operators;  // Those of com.microsoft for norms, activations, rotary embeddings and attention.
+  bool only_q8;              // It looks for no other file.
+  bool fused_operators;      // Those of com.microsoft for norms, activations, rotary embeddings and attention.
+  bool fuses_cache = false;  // GroupQueryAttention for the decoders that onnxq builds, and a float16 cache.
 
   // Whether the WebGPU back end of that version of Transformers.js is among its runtimes.
   bool has_tjs3_webgpu() const { return target == Target::kDefault || target == Target::kWasm; }
-  bool has_tjs4_webgpu() const { return has_tjs3_webgpu() || target == Target::kTjs4; }
+  bool has_tjs4_webgpu() const { return has_tjs3_webgpu() || target == Target::kTjs4 || target == Target::kWebGpu; }
 };
 
 std::span<const TargetTraits> all_targets();

@@ -95,10 +95,10 @@ TensorPtr Balancer::with_channels_divided(const Weight& weight, const DepthVecto
   return view;
 }
 
-TensorPtr Balancer::joined(const std::vector<TensorPtr>& matrices) {
+TensorPtr Balancer::joined(const std::vector<TensorPtr>& matrices, Axis channels) {
   const std::scoped_lock lock(mutex_);
   TensorPtr& view = joined_[matrices];
-  if (!view) view = side_by_side(matrices);
+  if (!view) view = joined_along(matrices, channels == Axis::kRows ? 0 : 1);
   return view;
 }
 

@@ -35,7 +35,7 @@ class Balancer {
   Balance balance(const Weight& weight, const Scheme& scheme);
   // These views are kept too: of a float32 matrix with each channel divided by its factor, and of several side by side.
   TensorPtr with_channels_divided(const Weight& weight, const DepthVector& factors);
-  TensorPtr joined(const std::vector<TensorPtr>& matrices);
+  TensorPtr joined(const std::vector<TensorPtr>& matrices, Axis channels);
 
  private:
   // Flattens the activations, whose channels all share one scale. Weights behind one norm get the same factors.

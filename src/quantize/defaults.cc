@@ -183,8 +183,13 @@ bool Defaults::suits_blocks(const Weight& weight) const {
 
 Scheme Defaults::low_bits(const Weight& weight) const {
   const bool rtn = settings_.method == Method::kRtn;
+  const Reader* product = weight.reader(Role::kProduct);
+  const Node* before = product != nullptr ? analysed_.usage.producer(product->node->input(0)) : nullptr;
+  // There the factors would take a Mul of their own, which is one dispatch in nine.
+  const bool follows_fused_attention =
+      traits(settings_.target).fuses_cache && before != nullptr && before->is_microsoft("GroupQueryAttention");
   const bool balanced =
-      !rtn && weight.reader(Role::kProduct) != nullptr && weight.channel_count() >= kLeastBalancedChannels;
+      !rtn && product != nullptr && !follows_fused_attention && weight.channel_count() >= kLeastBalancedChannels;
   if (settings_.mode == Mode::kBnb4) {
     return {
         .storage = settings_.quant_type == 1 ? kNf4 : kFp4, .balanced = balanced, .block_size = settings_.block_size};

@@ -31,6 +31,14 @@ bool has_bias(const Usage& usage, const Node& product) {
   return std::ranges::any_of(usage.readers(product.output()), [](const Use& use) { return use.node->is("Add"); });
 }
 
+// Directly, or through one Transpose.
+bool is_read_by_products_alone(const Usage& usage, const Weight& weight) {
+  const bool is_turned = weight.channels.axis == Axis::kRows;
+  if (weight.aliases.size() != (is_turned ? 1U : 0U)) return false;
+  if (is_turned && usage.readers(weight.value).size() != 1) return false;
+  return usage.readers(is_turned ? weight.aliases.front() : weight.value).size() == weight.readers.size();
+}
+
 bool are_alike(const Balance& a, const Balance& b) {
   const bool has_same_importance =
       a.importance && b.importance ? *a.importance == *b.importance : a.importance == b.importance;
@@ -81,8 +89,7 @@ std::vector<std::vector<std::size_t>> find_joinable(const AnalysedModel& analyse
   for (std::size_t index = 0; index < analysed.weights.size(); ++index) {
     const Weight& weight = analysed.weights[index];
     if (!plan.decisions[index].scheme.is_blocks() || !is_only_multiplied(analysed, plan, index) ||
-        weight.channels.axis != Axis::kColumns || !weight.aliases.empty() ||
-        analysed.usage.readers(weight.value).size() != weight.readers.size())
+        !is_read_by_products_alone(analysed.usage, weight))
       continue;
     std::vector<ValueId> inputs;
     for (const Reader& reader : weight.readers) {
@@ -103,7 +110,8 @@ std::vector<std::vector<std::size_t>> find_joinable(const AnalysedModel& analyse
       const auto in_one_graph = [&](const Reader& a, const Reader& b) {
         return graph_of.at(a.node) == graph_of.at(b.node);
       };
-      return weight.depth() == first.depth() && scheme_text(plan.decisions[index].scheme) == scheme_text(scheme) &&
+      return weight.depth() == first.depth() && weight.channels.axis == first.channels.axis &&
+             scheme_text(plan.decisions[index].scheme) == scheme_text(scheme) &&
              std::ranges::equal(weight.readers, first.readers, in_one_graph) &&
              are_alike(balancer.balance(weight, scheme), balancer.balance(first, scheme));
     };

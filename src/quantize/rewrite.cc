@@ -1,4 +1,5 @@
 #include "quantize/rewrite.h"
+#include "options/target.h"
 
 #include <algorithm>
 #include <deque>
@@ -80,7 +81,8 @@ class Rewriter {
         products.widths.push_back(weight->channel_count());
       }
     }
-    joined.tensor = balancer_.joined(matrices);
+    joined.tensor = balancer_.joined(matrices, joined.channels.axis);
+    if (joined.channels.axis == Axis::kRows) joined.channels.rows = joined.tensor->dims.front();
   }
 
   void store(const Weight& planned, const Scheme& scheme) {
@@ -331,6 +333,10 @@ ModelGraph rewrite_weights(const AnalysedModel& analysed, const Plan& plan, Bala
   if (context.settings.optimize) {
     for (const auto& [first, second, folds] : find_handovers(analysed, plan))
       rewriter.hand_over(analysed.weights[first], analysed.weights[second], plan.decisions[second].scheme, folds);
+  }
+  // WebGPU itself joins the products behind a norm, and takes the norm in too. The other modes may run on a CPU.
+  const bool is_for_gpu = traits(context.settings.target).fuses_cache && context.settings.computes_in_half();
+  if (context.settings.optimize && !is_for_gpu) {
     for (const std::vector<std::size_t>& group : find_joinable(analysed, plan, balancer)) {
       std::vector<const Weight*> weights(group.size());
       std::ranges::transform(group, weights.begin(), [&](std::size_t index) { return &analysed.weights[index]; });

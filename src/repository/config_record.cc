@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "base/text.h"
+#include "base/error.h"
 #include "options/modes.h"
 
 namespace onnxq {
@@ -82,6 +82,15 @@ std::filesystem::path record_path(const std::filesystem::path& folder, std::vect
                                printable_path(folder / kConfigFileName),
                                printable_path(folder / kSpareConfigFileName)));
   return folder / kSpareConfigFileName;
+}
+
+QuantizeConfig read_earlier_record(const std::filesystem::path& file) {
+  if (std::error_code ignored; !std::filesystem::exists(file, ignored)) return {};
+  try {
+    return read_config(file);
+  } catch (const Error& error) {
+    throw Error(error.kind(), error.what(), "the run must add its entries to this file: mend it or remove it");
+  }
 }
 
 QuantizeConfig record_run(std::span<const WrittenModel> written, const QuantizeConfig& given,

@@ -16,6 +16,9 @@ inline constexpr std::string_view kSpareConfigFileName = "quantize_config.onnxq.
 // The folder's quantize_config.json. GPTQ and AWQ use that name too: beside theirs, the spare name, with a warning.
 std::filesystem::path record_path(const std::filesystem::path& folder, std::vector<std::string>& warnings);
 
+// The config at that path, or an empty one.
+QuantizeConfig read_earlier_record(const std::filesystem::path& file);
+
 struct WrittenModel {
   std::string name;
   std::vector<std::string> op_types;

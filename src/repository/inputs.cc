@@ -147,6 +147,8 @@ std::vector<std::string> stems_in(const fs::path& folder, const std::string& end
   return stems;
 }
 
+std::vector<std::string> folders_in(const fs::path& folder) { return names_in(folder, true); }
+
 std::vector<std::string> stems_below(const fs::path& folder, const std::string& ending) {
   std::vector<std::string> stems;
   for (const std::string& part : names_in(folder, true)) {

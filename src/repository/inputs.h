@@ -53,7 +53,9 @@ RunPaths find_paths(const std::filesystem::path& input, const std::filesystem::p
 // The sorted names, less `ending`, of the files in `folder` that have that ending and are not hidden. None if there is
 // no such folder.
 std::vector<std::string> stems_in(const std::filesystem::path& folder, const std::string& ending);
-// The same of the folders in `folder`, as "unet/model".
+// The sorted names of the folders in `folder` that are not hidden.
+std::vector<std::string> folders_in(const std::filesystem::path& folder);
+// As stems_in(), of the folders in `folder`, as "unet/model".
 std::vector<std::string> stems_below(const std::filesystem::path& folder, const std::string& ending);
 
 }  // namespace onnxq

@@ -67,7 +67,8 @@ void take_symbols(ValueInfo& kept, const ValueInfo& later) {
 
 class Merger {
  public:
-  Merger(ModelGraph first, ModelGraph cached) : first_(std::move(first)), cached_(std::move(cached)) {}
+  Merger(ModelGraph first, ModelGraph cached, SameWeights same)
+      : first_(std::move(first)), cached_(std::move(cached)), same_(same) {}
 
   ModelGraph merge() && {
     // Before version 4, every initializer must be an input.
@@ -141,12 +142,12 @@ class Merger {
     }
   }
 
-  // Exporters give one name to different weights, so this goes by content.
   void hoist_weights(Half& half) {
     std::vector<Initializer>& initializers = half.model.graph.initializers;
     for (const auto& [value, tensor] : initializers) {
       if (!is_weight(*tensor)) continue;
-      ValueId& hoisted = weights_[content_of(*tensor)];
+      const bool is_by_name = same_ == SameWeights::kByName && !tensor->name.empty();
+      ValueId& hoisted = is_by_name ? named_weights_[tensor->name] : weights_[content_of(*tensor)];
       if (hoisted == kAbsent) {
         hoisted = merged_.values.invent(half.name(value));
         merged_.graph.initializers.push_back({hoisted, tensor});
@@ -235,15 +236,17 @@ class Merger {
 
   Half first_;
   Half cached_;
+  SameWeights same_;
   ModelGraph merged_;
   std::map<std::string, std::size_t> input_index_;
   std::map<Content, ValueId> weights_;
+  std::map<std::string, ValueId> named_weights_;
 };
 
 }  // namespace
 
-ModelGraph merge_decoders(ModelGraph first, ModelGraph cached) {
-  return Merger(std::move(first), std::move(cached)).merge();
+ModelGraph merge_decoders(ModelGraph first, ModelGraph cached, SameWeights same) {
+  return Merger(std::move(first), std::move(cached), same).merge();
 }
 
 }  // namespace onnxq

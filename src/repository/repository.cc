@@ -80,7 +80,7 @@ std::optional<std::string> corrected_repository_config(const RunPaths& paths, st
   for (std::size_t index = 0; index < reports.size(); ++index) {
     for (const VariantReport& variant : reports[index].variants) {
       files.push_back({paths.models.at(index).name, std::string(mode_name(variant.mode)), variant.path.stem().string(),
-                       variant.data_files.size()});
+                       variant.data_files.size(), variant.has_half_cache});
     }
   }
   return config_with(files, paths, cache, warnings);

@@ -48,14 +48,18 @@ bool has_dtype(const FolderFacts& facts, const Dtype& dtype) {
 void correct_cache(Json& scope, const FolderFacts& facts) {
   if (!is_float_or_half(facts.cache)) return;
   const Json usual = "float32";
-  const Json actual = element_name(facts.cache);
+  const Json of_float = element_name(facts.cache);
   std::vector<std::string> dtypes = {"fp32"};
   for (const NewFile& file : facts.new_files) dtypes.push_back(file.dtype);
+  const auto actual = [&](const std::string& dtype) {
+    const auto is_half = [&](const NewFile& file) { return file.dtype == dtype && file.has_half_cache; };
+    return std::ranges::any_of(facts.new_files, is_half) ? Json("float16") : of_float;
+  };
 
   const Json before = scope.value(kCacheKey, Json());
   const auto is_right = [&](const std::string& dtype) {
     const Json said = before.is_object() ? before.value(dtype, Json()) : before;
-    return (said.is_null() ? usual : said) == actual;
+    return (said.is_null() ? usual : said) == actual(dtype);
   };
   if (std::ranges::all_of(dtypes, is_right)) return;
 
@@ -64,10 +68,10 @@ void correct_cache(Json& scope, const FolderFacts& facts) {
     if (before.is_string() && before != usual && has_dtype(facts, dtype)) map[std::string(dtype.name)] = before;
   }
   for (const std::string& dtype : dtypes) {
-    if (actual == usual) {
+    if (actual(dtype) == usual) {
       map.erase(dtype);
     } else {
-      map[dtype] = actual;
+      map[dtype] = actual(dtype);
     }
   }
 }

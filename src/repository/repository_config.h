@@ -23,12 +23,13 @@ struct NewFile {
   std::string dtype;  // "q4", or "fp32" for a float model.
   std::string stem;   // "model_q4"
   std::size_t data_files = 0;
+  bool has_half_cache = false;  // Whatever the float model has.
 };
 
 // A repository's onnx/ folder as it is once a run has finished.
 struct FolderFacts {
   std::vector<NewFile> new_files;
-  ElementType cache = ElementType::kUndefined;  // Of the float models, and so of the new files.
+  ElementType cache = ElementType::kUndefined;  // Of the float models.
   std::vector<std::string> stems;               // Of all its models, old and new.
   bool is_complete = true;                      // False if more variants are about to be written.
 };

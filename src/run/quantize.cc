@@ -35,7 +35,7 @@ class Run {
     if (!options_.calibration.empty()) files_read_.push_back(options_.calibration);
     if (!options_.dry_run) lock_folders();
     report_.config = record_path(paths_.output_root, report_.warnings);
-    const QuantizeConfig earlier = read_earlier_config();
+    const QuantizeConfig earlier = read_earlier_record(report_.config);
 
     for (std::size_t index = 0; index < paths_.models.size(); ++index) build(index);
     const std::string recipe = quantizer_.finish();
@@ -88,15 +88,6 @@ class Run {
     paths.push_back(paths_.output_root);
     if (!options_.save_recipe.empty()) paths.push_back(options_.save_recipe.parent_path());
     folders_.emplace(paths, quantizer_.workers());
-  }
-
-  QuantizeConfig read_earlier_config() const {
-    if (std::error_code ignored; !fs::exists(report_.config, ignored)) return {};
-    try {
-      return read_config(report_.config);
-    } catch (const Error& error) {
-      throw Error(error.kind(), error.what(), "the run must add its entries to this file: mend it or remove it");
-    }
   }
 
   void build(std::size_t model) {

@@ -41,7 +41,8 @@ void Quantizer::read_calibration() {
   if (!options_.calibration.empty()) calibration_.emplace(options_.calibration);
 }
 
-void Quantizer::build(const InputModel& input, LoadedModel loaded, const std::filesystem::path& folder, Sink* sink) {
+void Quantizer::build(const InputModel& input, LoadedModel loaded, const std::filesystem::path& folder, Sink* sink,
+                      FromCheckpoint* origin) {
   WrittenModel& written = written_.emplace_back(WrittenModel{input.name, list_op_types(loaded.model), {}});
   if (auto warning = resolver_.compare_op_types(input.name, written.op_types)) {
     report_.warnings.push_back(std::move(*warning));
@@ -55,7 +56,7 @@ void Quantizer::build(const InputModel& input, LoadedModel loaded, const std::fi
   ModelReport& report = report_.models.emplace_back(ModelReport{input.path, loaded.total_bytes(), {}});
   report.nodes = report.optimized_nodes = count_nodes(loaded.model);
   std::vector<BuiltVariant> variants = build_variants(std::move(loaded), calibration_ ? &*calibration_ : nullptr,
-                                                      requests, resolver_.max_file_size(), sink, workers_);
+                                                      requests, resolver_.max_file_size(), sink, workers_, origin);
 
   bool has_optimized = false;
   for (std::size_t index = 0; index < variants.size(); ++index) {

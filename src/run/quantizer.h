@@ -10,6 +10,7 @@
 #include "repository/config_record.h"
 #include "run/resolve.h"
 #include "run/running.h"
+#include "run/variants.h"
 
 namespace onnxq {
 
@@ -22,7 +23,8 @@ class Quantizer {
   void match_models(std::span<const InputModel> models) { resolver_.match_models(models, report_.warnings); }
   void read_calibration();
   // Once for each model. The report puts the variants in `folder`. A dry run has no sink.
-  void build(const InputModel& input, LoadedModel loaded, const std::filesystem::path& folder, Sink* sink);
+  void build(const InputModel& input, LoadedModel loaded, const std::filesystem::path& folder, Sink* sink,
+             FromCheckpoint* origin = nullptr);
   // Returns the text of the recipe, if one is to be saved.
   std::string finish();
 

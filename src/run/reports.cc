@@ -25,7 +25,8 @@ Json variant_json(const VariantReport& variant) {
                        {"data_files", variant.data_files},
                        {"bytes", variant.bytes},
                        {"kept", list(variant.kept, kept_json)},
-                       {"warnings", variant.warnings}});
+                       {"warnings", variant.warnings},
+                       {"has_half_cache", variant.has_half_cache}});
 }
 
 Json fusion_json(const Fusion& fusion) {

@@ -90,7 +90,8 @@ Settings default_settings(const QuantizeOptions& options, Mode mode, std::span<c
     settings.method = Method::kRtn;
     settings.optimize = false;
   }
-  settings.is_symmetric = settings.method == Method::kRtn;
+  // WebGPU runs a norm and the products behind it as one shader, but only without zero points.
+  settings.is_symmetric = settings.method == Method::kRtn || traits(options.target).fuses_cache;
   settings.calibrated = !options.calibration.empty();
   if (options.static_ranges && settings.is_eight_bit())
     settings.static_settings = StaticSettings{*options.static_ranges};
@@ -132,18 +133,24 @@ std::uint64_t Resolver::max_file_size() const {
   return recipe_ && is_default ? recipe_->max_file_size : options_->max_file_size;
 }
 
-void Resolver::match_models(std::span<const InputModel> models, std::vector<std::string>& warnings) {
-  Names present;
-  for (const InputModel& model : models) present.insert(model.name);
+Names Resolver::listed_models() const {
   Names listed;
   if (recipe_) {
-    // One plan and one model belong together whatever the file is called now.
-    if (models.size() == 1 && recipe_->models.size() == 1) recipe_->models.front().name = models.front().name;
     for (const RecipeModel& model : recipe_->models) listed.insert(model.name);
   }
   for (const ConfigSection& section : config_.sections) {
     for (const ConfigModel& model : section.models) listed.insert(model.name);
   }
+  return listed;
+}
+
+void Resolver::match_models(std::span<const InputModel> models, std::vector<std::string>& warnings) {
+  Names present;
+  for (const InputModel& model : models) present.insert(model.name);
+  // One plan and one model belong together whatever the file is called now.
+  if (recipe_ && models.size() == 1 && recipe_->models.size() == 1) recipe_->models.front().name = models.front().name;
+  const Names listed = listed_models();
+
   const std::string file = printable_path(recipe_ ? options_->recipe : options_->config);
   if (const std::string unlisted = list_absent(present, listed); recipe_ && !unlisted.empty()) {
     fail_input(formatted("{}: the recipe has no plan for {}", file, unlisted),

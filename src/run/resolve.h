@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ class Resolver {
   const QuantizeConfig& config() const { return config_; }
   std::uint64_t max_file_size() const;
 
+  // The models that the config or recipe lists.
+  std::set<std::string> listed_models() const;
   // Compares the run's models with those that the config or recipe lists. Call it once, before the functions below.
   void match_models(std::span<const InputModel> models, std::vector<std::string>& warnings);
 

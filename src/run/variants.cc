@@ -12,11 +12,15 @@
 #include "lower/attention_guards.h"
 #include "lower/block_guards.h"
 #include "lower/cache_guards.h"
+#include "lower/grouped_attention_guards.h"
 #include "lower/half/convert.h"
+#include "lower/half_cache.h"
 #include "lower/lookup_guards.h"
 #include "lower/node_names.h"
 #include "lower/optimize.h"
+#include "lower/packed_attention.h"
 #include "lower/tied_tables.h"
+#include "lower/turned_weights.h"
 #include "options/target.h"
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
@@ -39,10 +43,11 @@ bool share_graph(const Settings& a, const Settings& b) {
 class Pipeline {
  public:
   Pipeline(ModelGraph model, const Statistics& statistics, std::span<const VariantRequest> requests,
-           std::uint64_t max_file_size, Workers& workers)
+           std::uint64_t max_file_size, Workers& workers, FromCheckpoint* origin)
       : requests_(requests),
         max_file_size_(max_file_size),
         workers_(workers),
+        origin_(origin),
         analysed_(prepare(std::move(model), statistics)),
         observed_(statistics.magnitudes(analysed_.model.values)),
         balancer_(analysed_, requests.front().settings.optimize),
@@ -62,6 +67,7 @@ class Pipeline {
 
       // From here on every offset is fixed.
       std::vector<Placement> placements;
+      if (origin_ != nullptr) placements.swap(origin_->float_placements);
       for (auto& layout : layouts) std::exchange(layout, nullptr)->stage(*sink, placements);
       const std::vector<UnsuitedTensor> unsuited = write_tensors(placements, workers_);
       if (unsuited.empty()) return std::move(built_);
@@ -72,6 +78,7 @@ class Pipeline {
  private:
   AnalysedModel prepare(ModelGraph model, Statistics statistics) {
     const Settings& settings = requests_.front().settings;
+    if (!settings.compat && traits(settings.target).fuses_cache) unguard_grouped_attention(model);
     model = normalise(std::move(model), settings.compat, workers_);
     Lineage lineage{.first_invented = static_cast<ValueId>(model.values.size())};
     if (settings.optimize) {
@@ -98,10 +105,13 @@ class Pipeline {
     return plans;
   }
 
-  ModelGraph rewrite(const Plan& plan, RewriteContext& context) {
+  ModelGraph rewrite(const Plan& plan, RewriteContext& context, bool& has_half_cache) {
     ModelGraph model = context.settings.compat ? analysed_.model : rewrite_weights(analysed_, plan, balancer_, context);
     if (context.settings.compat && context.settings.mode != Mode::kFp16) rewrite_compat(model, context);
     if (context.settings.static_settings) rewrite_static(model, analysed_, plan, context);
+    if (context.settings.optimize && traits(context.settings.target).fuses_cache &&
+        !context.settings.computes_in_half())
+      pack_grouped_attention(model);
     remove_dead_code(model);
     if (context.settings.computes_in_half()) {
       inline_functions(model, Inline::kAll);
@@ -109,12 +119,15 @@ class Pipeline {
       convert_to_half(model, context);
       remove_dead_code(model);
       guard_block_products(model);
+      has_half_cache = !context.settings.compat && traits(context.settings.target).fuses_cache && narrow_cache(model);
     }
+    if (origin_ != nullptr) turn_weights(model, context.encoders);
     // The 8-bit modes are not for WebGPU, which has none of their operators.
     if (!context.settings.compat && !context.settings.is_eight_bit()) {
       if (traits(context.settings.target).has_tjs4_webgpu()) guard_long_attention(model);
       if (traits(context.settings.target).has_tjs3_webgpu()) guard_lookups(model);
       guard_attention_caches(model);
+      if (traits(context.settings.target).fuses_cache) guard_grouped_attention(model);
     }
     if (!context.settings.compat) name_gathers_and_slices(model);
     return model;
@@ -128,7 +141,8 @@ class Pipeline {
                            .observed = observed_,
                            .pinned = plan.pinned,
                            .warnings = plan.warnings};
-    const ModelGraph model = rewrite(plan, context);
+    bool has_half_cache = false;
+    const ModelGraph model = rewrite(plan, context, has_half_cache);
     auto layout = std::make_unique<Layout>(model, request.path.filename(), max_file_size_, request.storage);
 
     built = {.report = {.mode = request.settings.mode,
@@ -136,7 +150,8 @@ class Pipeline {
                         .data_files = layout->data_files(request.path.parent_path()),
                         .bytes = layout->total_bytes(),
                         .kept = find_kept_weights(model, context),
-                        .warnings = context.warnings},
+                        .warnings = context.warnings,
+                        .has_half_cache = has_half_cache},
              .overrides_matched = plan.overrides_matched,
              .float_nodes = count_nodes(analysed_.model),
              .fusions = fusions_};
@@ -168,6 +183,7 @@ class Pipeline {
   std::span<const VariantRequest> requests_;
   std::uint64_t max_file_size_;
   Workers& workers_;
+  FromCheckpoint* origin_;
   std::vector<Fusion> fusions_;  // Before `analysed_`, whose making fills it.
   AnalysedModel analysed_;
   std::vector<float> observed_;
@@ -180,7 +196,7 @@ class Pipeline {
 
 std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* calibration,
                                          std::span<const VariantRequest> requests, std::uint64_t max_file_size,
-                                         Sink* sink, Workers& workers) {
+                                         Sink* sink, Workers& workers, FromCheckpoint* origin) {
   simd_target();  // Refuses a bad ONNXQ_SIMD even if no kernel would run.
   const Statistics statistics =
       calibration != nullptr ? calibration->statistics(fingerprint(input, workers), input.path()) : Statistics();
@@ -195,7 +211,7 @@ std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* c
           requests.first(static_cast<std::size_t>(std::ranges::find_if(requests, differs) - requests.begin()));
       requests = requests.subspan(alike.size());
       ModelGraph model = requests.empty() ? std::exchange(input.model, {}) : input.model;
-      std::ranges::move(Pipeline(std::move(model), statistics, alike, max_file_size, workers).run(sink),
+      std::ranges::move(Pipeline(std::move(model), statistics, alike, max_file_size, workers, origin).run(sink),
                         std::back_inserter(built));
     }
   } catch (const Error& error) {

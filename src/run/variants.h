@@ -28,10 +28,16 @@ struct BuiltVariant {
   std::vector<Fusion> fusions;
 };
 
+// What is different about a model that was built from a checkpoint: its weights are to be stored as turn_weights()
+// has it, and its float file is written in the same pass.
+struct FromCheckpoint {
+  std::vector<Placement> float_placements;  // Emptied once they are written.
+};
+
 // The pipeline for one model: writes all of its variants to `sink`, or only reports on them if that is null.
 // `calibration` may be null too.
 std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* calibration,
                                          std::span<const VariantRequest> requests, std::uint64_t max_file_size,
-                                         Sink* sink, Workers& workers);
+                                         Sink* sink, Workers& workers, FromCheckpoint* origin = nullptr);
 
 }  // namespace onnxq

@@ -157,14 +157,23 @@ TensorPtr reordered_along(const TensorPtr& tensor, std::size_t axis, Dims order)
       *tensor, std::make_shared<ReorderedBytes>(tensor->bytes, part * bit_width(tensor->type) / 8, std::move(order)));
 }
 
-TensorPtr side_by_side(const std::vector<TensorPtr>& matrices) {
-  Tensor joined{.name = matrices.front()->name, .type = matrices.front()->type, .dims = {matrices.front()->dims[0], 0}};
+TensorPtr rows_of(const TensorPtr& tensor, std::int64_t first, std::int64_t count) {
+  const std::uint64_t row = elements_after(*tensor, 0) * bit_width(tensor->type) / 8;
+  Tensor part{.name = tensor->name, .type = tensor->type, .dims = tensor->dims};
+  part.dims.front() = count;
+  return with_bytes(part, source_bytes(tensor->bytes, first * row, count * row));
+}
+
+TensorPtr joined_along(const std::vector<TensorPtr>& matrices, std::size_t axis) {
+  Tensor joined{.name = matrices.front()->name, .type = matrices.front()->type, .dims = matrices.front()->dims};
+  joined.dims[axis] = 0;
   std::vector<BytesPtr> sources;
   for (const TensorPtr& matrix : matrices) {
-    joined.dims[1] += matrix->dims[1];
+    joined.dims[axis] += matrix->dims[axis];
     sources.push_back(matrix->bytes);
   }
-  return with_bytes(joined, std::make_shared<JoinedBytes>(std::move(sources), joined.dims[0]));
+  // One below the other, they are the parts of one long row.
+  return with_bytes(joined, std::make_shared<JoinedBytes>(std::move(sources), axis == 0 ? 1 : joined.dims[0]));
 }
 
 }  // namespace onnxq

@@ -14,7 +14,10 @@ TensorPtr scaled_along(const TensorPtr& tensor, std::size_t axis, std::vector<fl
 // A stored tensor with `axis` cut into as many equal parts as `order` has. Part i of the result is part order[i].
 TensorPtr reordered_along(const TensorPtr& tensor, std::size_t axis, Dims order);
 
-// Stored matrices of one type and one number of rows, side by side.
-TensorPtr side_by_side(const std::vector<TensorPtr>& matrices);
+// `count` steps of the first axis of a stored tensor, from `first` on.
+TensorPtr rows_of(const TensorPtr& tensor, std::int64_t first, std::int64_t count);
+
+// Stored matrices of one type and one size along the other axis, joined along `axis`.
+TensorPtr joined_along(const std::vector<TensorPtr>& matrices, std::size_t axis);
 
 }  // namespace onnxq

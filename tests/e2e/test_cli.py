@@ -277,8 +277,8 @@ def test_help_and_version():
 
 @pytest.mark.parametrize("verb", ["verify", "convert"])
 def test_python_verbs_are_handed_over(tmp_path, verb):
-    assert "pip install" in run(verb, env={"PATH": str(tmp_path)}, status=1).stderr
+    assert "pip install" in run(verb, "a b", "-o", "out", env={"PATH": str(tmp_path)}, status=1).stderr
     python = tmp_path / "python3"
     python.write_text('#!/bin/sh\n[ "$1" = -c ] && exit 0\nprintf "%s|" "$@"\nexit 3\n')
     python.chmod(0o755)
-    assert run(verb, "a b", "--c", env={"PATH": str(tmp_path)}, status=3).stdout == f"-m|onnxq|{verb}|a b|--c|"
+    assert run(verb, "a b", "-o", "c", env={"PATH": str(tmp_path)}, status=3).stdout == f"-m|onnxq|{verb}|a b|-o|c|"

@@ -74,7 +74,7 @@ def check_install(requirement, folder, model):
     assert ours == native and "model_quantized.onnx" in ours
     run(python, "-c", USE_THE_API, cwd=folder)
     assert "[verify]" in run(command, "verify", "model.onnx", cwd=folder, status=1).stderr
-    assert "[convert]" in run(command, "convert", "some/model", "-o", "converted", cwd=folder, status=1).stderr
+    assert "[hub]" in run(command, "convert", "some/model", "-o", "converted", cwd=folder, status=1).stderr
     print(f"{requirement}: installs alone, and writes the native program's bytes")
 
 

@@ -23,6 +23,7 @@ JsonField JsonField::parse(std::string_view bytes, const std::filesystem::path& 
 bool JsonField::is_null() const { return value_->is_null(); }
 bool JsonField::is_string() const { return value_->is_string(); }
 bool JsonField::is_object() const { return value_->is_object(); }
+bool JsonField::is_list() const { return value_->is_array(); }
 
 bool JsonField::boolean() const {
   if (!value_->is_boolean()) fail_wanting("true or false");
@@ -40,6 +41,12 @@ std::int64_t JsonField::integer(std::int64_t least, std::int64_t most) const {
   if (!is_whole || number < least || number > most)
     fail_wanting(formatted("a whole number from {} to {}", least, most));
   return number;
+}
+
+double JsonField::number(double least, double most) const {
+  if (!value_->is_number() || value_->get<double>() < least || value_->get<double>() > most)
+    fail_wanting(formatted("a number from {} to {}", least, most));
+  return value_->get<double>();
 }
 
 const std::string& JsonField::string() const {
@@ -115,16 +122,21 @@ void JsonField::allow_keys(std::span<const std::string_view> names, std::span<co
   }
 }
 
+std::string JsonField::described() const {
+  if (!value_->is_primitive()) return is_list() ? "a list" : "an object";
+  return is_string() ? formatted("the text {}", quote(string())) : json_text(*value_, 0).substr(0, 40);
+}
+
+std::string JsonField::message(std::string_view problem) const {
+  return formatted("{}: {} {}", file_, place_.empty() ? "the file" : quote(place_), problem);
+}
+
 void JsonField::fail(std::string_view problem, std::string hint) const {
-  fail_input(formatted("{}: {} {}", file_, place_.empty() ? "the file" : quote(place_), problem), std::move(hint));
+  fail_input(message(problem), std::move(hint));
 }
 
 void JsonField::fail_wanting(std::string_view wanted, std::string hint) const {
-  std::string found = value_->is_array() ? "a list" : "an object";
-  if (value_->is_primitive()) {
-    found = is_string() ? formatted("the text {}", quote(string())) : json_text(*value_, 0).substr(0, 40);
-  }
-  fail(formatted("must be {}, but is {}", wanted, found), std::move(hint));
+  fail(formatted("must be {}, but is {}", wanted, described()), std::move(hint));
 }
 
 JsonField JsonField::child(const Json& value, std::string_view key, std::string place) const {

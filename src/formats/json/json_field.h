@@ -26,9 +26,11 @@ class JsonField {
   bool is_null() const;
   bool is_string() const;
   bool is_object() const;
+  bool is_list() const;
 
   bool boolean() const;
   std::int64_t integer(std::int64_t least, std::int64_t most) const;
+  double number(double least, double most) const;
   const std::string& string() const;
   std::vector<std::string> strings() const;
   // The index in `names` of this string, in any letter case.
@@ -46,6 +48,10 @@ class JsonField {
   // Refuses this object's keys that are neither among `names` nor, in any letter case, among `choices`.
   void allow_keys(std::span<const std::string_view> names, std::span<const std::string_view> choices = {}) const;
 
+  // "7", or "a list".
+  std::string described() const;
+  // The file and the key, and then `problem`.
+  std::string message(std::string_view problem) const;
   [[noreturn]] void fail(std::string_view problem, std::string hint = {}) const;
   // "... must be WANTED, but is 7".
   [[noreturn]] void fail_wanting(std::string_view wanted, std::string hint = {}) const;

@@ -51,4 +51,10 @@ inline constexpr std::size_t kSumOutput = 3;
 // Whether the Transformers.js script leaves the operator in float32 unasked.
 bool script_blocks(const Node& node);
 
+// Whether the node is a fused attention whose first three inputs are query, key and value, and carry no mask.
+inline bool takes_projections(const Node& node) {
+  return node.is_microsoft("MultiHeadAttention") ||
+         (node.is_microsoft("GroupQueryAttention") && node.input(2) != kAbsent);
+}
+
 }  // namespace onnxq::half

@@ -20,7 +20,7 @@ Purposes own_purposes(const Flow& flow, const Step& step, std::size_t index, con
     case Effect::kSoftmax:
       return kAsScore;
     case Effect::kAttention:
-      return step.node->is_microsoft("MultiHeadAttention") && index < 3 ? 0 : kAsScore;
+      return takes_projections(*step.node) && index < 3 ? 0 : kAsScore;
     case Effect::kState:
       return kAsState;
     case Effect::kPeriodic:

@@ -354,8 +354,7 @@ class Estimator {
       case Effect::kProduct:
         return typical_product(step, operands);
       case Effect::kAttention:
-        if (step.node->is_microsoft("MultiHeadAttention") && !context_.settings.compat &&
-            step.node->input(2) != kAbsent)
+        if (takes_projections(*step.node) && !context_.settings.compat && step.node->input(2) != kAbsent)
           return input(step, 2).typical;
         return std::min(first, kLargestTypical);
       case Effect::kClip:
@@ -432,8 +431,9 @@ bool applies_weight(const Step& step, const std::vector<Range>& ranges) {
 }
 
 bool may_overflow_inside(const Step& step, const std::vector<Range>& ranges) {
-  if (!step.node->is_microsoft("MultiHeadAttention") || step.inputs.size() < 3) return false;
-  const double bias = step.node->input(3) == kAbsent ? 0 : ranges[step.inputs[3].value].typical;
+  if (!takes_projections(*step.node) || step.inputs.size() < 3) return false;
+  const bool has_bias = step.node->is_microsoft("MultiHeadAttention") && step.node->input(3) != kAbsent;
+  const double bias = has_bias ? ranges[step.inputs[3].value].typical : 0;
   const auto typical = [&](std::size_t input) { return std::max(ranges[step.inputs[input].value].typical, bias); };
   return typical(0) * typical(1) > kLargestTypical;
 }

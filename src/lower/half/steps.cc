@@ -23,6 +23,18 @@ class Groups {
   std::vector<std::size_t> parent_;
 };
 
+constexpr double kLargestMask = 32768;
+
+std::size_t mask_input(const Node& attention) {
+  return attention.is_standard() ? 3 : (attention.op_type == "GroupQueryAttention" ? 10 : 5);
+}
+
+// Its float16 shader in Transformers.js 4 does not compile.
+bool is_cubic_resize(const Node& node) {
+  const Attribute* mode = node.is("Resize") ? node.attribute("mode") : nullptr;
+  return mode != nullptr && mode->strings == std::vector<std::string>{"cubic"};
+}
+
 bool follows_step(const Port& port) { return port.need == Need::kOfStep; }
 
 bool is_large_constant(const Range& range) {
@@ -79,9 +91,12 @@ class Chooser {
   }
 
   bool is_safe_in_half(const Step& step) const {
-    const auto out_of_range = [&](const Port& port) { return follows_step(port) && ranges_[port.value].out_of_range; };
+    const auto out_of_range = [&](const Port& port) {
+      return follows_step(port) && ranges_[port.value].out_of_range && !is_fitting_mask(step, port);
+    };
     if (std::ranges::any_of(step.inputs, out_of_range) || std::ranges::any_of(step.outputs, out_of_range)) return false;
     if (continues_float32_work(flow_, step, ranges_)) return false;
+    if (!settings_.compat && step.node != nullptr && is_cubic_resize(*step.node)) return false;
     if (step.effect == Effect::kAttention && !settings_.compat && may_overflow_inside(step, ranges_)) return false;
     if (applies_weight(step, ranges_)) return !(step.effect == Effect::kAttention && takes_raw_mask(step));
 
@@ -103,9 +118,17 @@ class Chooser {
            !(uses_input && std::ranges::any_of(step.inputs, is_delicate));
   }
 
+  // A choice between constants that float16 holds with room for a score. Other values that large are not trusted.
+  bool is_fitting_mask(const Step& step, const Port& port) const {
+    const Range& range = ranges_[port.value];
+    return step.effect == Effect::kAttention && !settings_.compat &&
+           port.value == step.node->input(mask_input(*step.node)) && step.node->is_microsoft("GroupQueryAttention") &&
+           range.is_measured && range.typical <= kLargestMask;
+  }
+
   // A mask that the caller supplies may hold the lowest float32.
   bool takes_raw_mask(const Step& step) const {
-    const std::size_t mask = step.node->is_standard() ? 3 : (step.node->op_type == "GroupQueryAttention" ? 10 : 5);
+    const std::size_t mask = mask_input(*step.node);
     return mask < step.inputs.size() && follows_step(step.inputs[mask]) && ranges_[step.inputs[mask].value].is_raw;
   }
 

@@ -135,8 +135,21 @@ class Matcher {
     if (reshape == nullptr || (given != nullptr && *given == turned)) key_ = unscaled(key);
   }
 
+  // Whether it takes each step of the second of four axes equally often, and in order.
+  bool picks_groups(const Node& gather) {
+    const auto sources = shapes_.integers(gather.input(1));
+    const std::int64_t groups = shapes_.fixed_size(gather.input(0), 1);
+    if (gather.int_or("axis", 0) != 1 || shapes_.rank(gather.input(0)) != 4 || shapes_.rank(gather.input(1)) != 1 ||
+        !sources || sources->empty() || groups <= 0 || std::ssize(*sources) % groups != 0)
+      return false;
+    const std::int64_t members = std::ssize(*sources) / groups;
+    std::int64_t head = 0;
+    return std::ranges::all_of(*sources, [&](std::int64_t source) { return source == head++ / members; });
+  }
+
   // What [batch, heads, steps, width] was made from by giving each head of a group its own copy, or kAbsent.
   ValueId before_repeating(ValueId value) {
+    if (const Node* gather = made_by(value, "Gather")) return picks_groups(*gather) ? gather->input(0) : kAbsent;
     const Node* reshape = made_by(value, "Reshape");
     const Node* expand = reshape != nullptr ? context_.maker(reshape->input(0), root_) : nullptr;
     if (expand == nullptr || !(expand->is("Expand") || expand->is("Tile"))) return kAbsent;

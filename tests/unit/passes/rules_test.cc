@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <numeric>
+
 #include "encode/stored_values.h"
 #include "graph/sketch.h"
 #include "lower/optimize.h"
@@ -185,10 +187,25 @@ TEST(Lowering, JoinsAnRmsNormWithItsResidualSum) {
   EXPECT_EQ(lowered(text + ", x", Target::kDefault), "Tanh SkipSimplifiedLayerNormalization");
 }
 
+TEST(Views, WidenRowsOfBfloatsFromAnyByte) {
+  constexpr std::int64_t kColumns = 9001;
+  std::vector<std::uint16_t> bfloats(3 * kColumns);
+  std::iota(bfloats.begin(), bfloats.end(), std::uint16_t{0x100});
+  const TensorPtr stored = make_tensor(ElementType::kBfloat16, {3, kColumns}, std::as_bytes(std::span(bfloats)));
+  const TensorPtr view = rows_of(widened(stored), 1, 2);
+  std::vector<std::uint32_t> wanted(bfloats.begin() + kColumns, bfloats.end());
+  for (std::uint32_t& bits : wanted) bits <<= 16U;
+  for (const std::size_t first : {0, 1, 6, 8191}) {
+    std::vector<std::byte> part(view->byte_size() - first - 1);
+    view->bytes->read(first, part);
+    EXPECT_TRUE(std::ranges::equal(part, std::as_bytes(std::span(wanted)).subspan(first, part.size()))) << first;
+  }
+}
+
 TEST(Views, GiveTheSameBytesHoweverTheyAreRead) {
   const TensorPtr matrix = make_floats({2, 4}, std::vector<float>{1, 2, 3, 4, 5, 6, 7, 8});
-  const TensorPtr view = side_by_side(
-      {scaled_along(reordered_along(matrix, 1, {1, 0}), 0, {1, 10}), make_floats({2, 1}, std::vector<float>{0, 9})});
+  const TensorPtr view = joined_along(
+      {scaled_along(reordered_along(matrix, 1, {1, 0}), 0, {1, 10}), make_floats({2, 1}, std::vector<float>{0, 9})}, 1);
   EXPECT_THAT(read_floats(*view), testing::ElementsAre(3, 4, 1, 2, 0, 70, 80, 50, 60, 9));
   std::vector<std::byte> whole(view->byte_size());
   view->bytes->read(0, whole);
