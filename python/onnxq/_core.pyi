@@ -31,6 +31,9 @@ def optimize_model(
     model: Model, folder: str | PathLike[str] | None, options: _Options
 ) -> tuple[str, dict[str, bytes]]: ...
 def inspect(model: Model, /) -> str: ...
+def build(argv: Sequence[str], *, base_model: str, tokenizer_json: str) -> tuple[int, str]:
+    """As ``main``, for ``convert`` of a folder. Also returns why onnxq does not build that checkpoint, or nothing."""
+
 def quantize_dynamic(
     input: str | PathLike[str],
     output: str | PathLike[str],
@@ -127,6 +130,21 @@ def write_float_model(
     max_file_size: int,
 ) -> None:
     """Copies one model, or merges a decoder and its twin with a cache. Data files get the names that clients fetch."""
+
+def is_companion(name: str, /) -> bool:
+    """Whether a new repository gets the file at this path from its source's root."""
+
+def lacks_tokenizer_json(root: PathLike[str], /) -> bool:
+    """Whether the folder has a tokenizer's files, but not the one that Transformers.js reads."""
+
+def check_holds_no_model(folder: PathLike[str], /) -> None:
+    """Refuses a destination whose files would mix with those of a new repository."""
+
+def adapted_companions(root: PathLike[str], /) -> dict[str, str]:
+    """The text of each file beside the models that Transformers.js needs otherwise, or besides."""
+
+def model_card(folder: str, base_model: str, sizes: dict[str, int], /) -> str:
+    """A README.md for the repository of that name, whose models, by their names less ``.onnx``, have these bytes."""
 
 def models_in_config(config: str | PathLike[str], /) -> list[str]:
     """The models that a quantize_config.json lists."""

@@ -18,6 +18,7 @@ class VariantReport(TypedDict):
     bytes: int
     kept: list[KeptWeight]
     warnings: list[str]
+    has_half_cache: bool
 
 
 class Fusion(TypedDict):

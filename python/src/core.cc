@@ -25,6 +25,16 @@ int run_main(nb::handle argv) {
   return without_gil([&](Signals& signals) { return run_command_line(arguments, [&] { return signals.raised(); }); });
 }
 
+nb::tuple run_building(nb::handle argv, nb::handle base_model, const std::string& tokenizer_json) {
+  const std::vector<std::string> arguments = system_texts(argv);
+  const std::string name = system_text(base_model);
+  FileTexts files;
+  if (!tokenizer_json.empty()) files["tokenizer.json"] = tokenizer_json;
+  const BuildOutcome outcome = without_gil(
+      [&](Signals& signals) { return run_build(arguments, name, files, [&] { return signals.raised(); }); });
+  return nb::make_tuple(outcome.status, python_text(outcome.objection));
+}
+
 nb::list run_single_model(SingleModelOptions options) {
   const std::vector<std::string> warnings = without_gil([&](Signals& signals) {
     options.observer = [&](std::uint64_t, std::uint64_t) { return !signals.raised(); };
@@ -81,6 +91,7 @@ NB_MODULE(_core, module) {
   module.def("main", onnxq::run_main);
   onnxq::bind_verbs(module);
   using namespace nanobind::literals;
+  module.def("build", onnxq::run_building, "argv"_a, nanobind::kw_only(), "base_model"_a, "tokenizer_json"_a);
   module.def("quantize_dynamic", onnxq::run_quantize_dynamic, "input"_a, "output"_a, nanobind::kw_only(),
              "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a,
              "in_subgraphs"_a, "external_data"_a);

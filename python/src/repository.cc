@@ -1,6 +1,7 @@
 // What a model folder holds, and the graph work of `convert`.
 #include "repository/repository.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -12,6 +13,8 @@
 #include "repository/file_kinds.h"
 #include "repository/float_model.h"
 #include "repository/inputs.h"
+#include "repository/model_card.h"
+#include "repository/new_repository.h"
 
 namespace onnxq {
 namespace {
@@ -82,6 +85,30 @@ nb::list run_models_in_config(nb::handle config) {
   return python_texts(names);
 }
 
+bool run_is_companion(nb::handle name) { return is_companion(system_text(name)); }
+
+bool run_lacks_tokenizer_json(nb::handle root) {
+  const std::string path = system_text(root);
+  return without_gil([&](Signals&) { return lacks_tokenizer_json(path); });
+}
+
+void run_check_holds_no_model(nb::handle folder) {
+  const std::string path = system_text(folder);
+  without_gil([&](Signals&) {
+    check_holds_no_model(path);
+    return true;
+  });
+}
+
+FileTexts run_adapted_companions(nb::handle root) {
+  const std::string path = system_text(root);
+  return without_gil([&](Signals&) { return adapted_companions(path, /*joins_any_merges=*/true); });
+}
+
+std::string run_model_card(nb::handle folder, nb::handle base_model, std::map<std::string, std::uint64_t> bytes) {
+  return model_card({.folder = system_text(folder), .base_model = system_text(base_model), .bytes = std::move(bytes)});
+}
+
 std::optional<std::string_view> run_dtype_of(nb::handle stem) {
   const std::optional<Dtype> dtype = dtype_of(system_text(stem));
   return dtype ? std::optional(dtype->name) : std::nullopt;
@@ -100,6 +127,11 @@ void bind_repository(nb::module_& module) {
   module.def("belongs_to_folder", run_belongs_to_folder);
   module.def("write_float_model", run_write_float_model, "files"_a, "fetch"_a, "output"_a, nb::kw_only(), "tie_heads"_a,
              "max_file_size"_a);
+  module.def("is_companion", run_is_companion);
+  module.def("lacks_tokenizer_json", run_lacks_tokenizer_json);
+  module.def("check_holds_no_model", run_check_holds_no_model);
+  module.def("adapted_companions", run_adapted_companions);
+  module.def("model_card", run_model_card);
   module.def("models_in_config", run_models_in_config);
   module.def("config_for_float_models", run_config_for_float_models, "root"_a, nb::kw_only(), "variants_follow"_a);
 }

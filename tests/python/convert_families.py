@@ -5,6 +5,7 @@ first, then one token at a time.
 """
 
 import numpy as np
+import onnx
 import onnxruntime
 import tokenizers
 import torch
@@ -101,6 +102,18 @@ def torch_outputs(family, model):
     else:
         outputs = dict.fromkeys(["model", "merged", "pair"], model(tokens).logits)
     return {name: value.numpy() for name, value in outputs.items()}
+
+
+def interfaces(folder):
+    """For each part, the type and rank of each input and output. Only built models give cross attentions."""
+    graphs = {path.name: onnx.load(path).graph for path in (folder / "onnx").glob("*.onnx")}
+    return {
+        (part, side, port.name): (port.type.tensor_type.elem_type, len(port.type.tensor_type.shape.dim))
+        for part, graph in graphs.items()
+        for side in ("input", "output")
+        for port in getattr(graph, side)
+        if not port.name.startswith("cross_attentions")
+    }
 
 
 class Runner:

@@ -6,6 +6,7 @@ import convert_families as families
 import numpy as np
 import onnx
 import pytest
+import timm
 import torch
 import transformers
 from onnxq._convert.command import main
@@ -16,7 +17,9 @@ T5 = {"vocab_size": families.VOCABULARY, "d_model": 32, "d_kv": 8, "d_ff": 64, "
 
 @pytest.fixture
 def convert(tmp_path):
-    return lambda *options: main([str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--float-only", *options])
+    return lambda *options: main(
+        [str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--float-only", "--export", *options]
+    )
 
 
 def edit_config(folder, **changes):
@@ -128,3 +131,34 @@ def test_an_unknown_architecture_is_named(convert, marker, tmp_path, capfd):
     assert convert() == 1
     assert r'"novel\x1b[31m"' in capfd.readouterr().err
     assert not marker.exists()
+
+
+def test_a_speech_model_without_its_training_mask_gets_a_tokenizer_of_letters(convert, tmp_path):
+    sizes = {"conv_dim": [8, 8], "conv_kernel": [10, 3], "conv_stride": [5, 2], "num_conv_pos_embeddings": 16}
+    model = transformers.Wav2Vec2ForCTC(transformers.Wav2Vec2Config(**families.LAYERS, **sizes, vocab_size=6))
+    weights = {name: value for name, value in model.state_dict().items() if "masked_spec_embed" not in name}
+    model.save_pretrained(tmp_path / "in", state_dict=weights)
+    letters = {letter: index for index, letter in enumerate(["<pad>", "<s>", "</s>", "<unk>", "|", "A"])}
+    (tmp_path / "in" / "vocab.json").write_text(json.dumps(letters))
+    assert convert() == 0
+    tokenizer = json.loads((tmp_path / "out" / "tokenizer.json").read_text())
+    assert (tokenizer["model"]["vocab"], tokenizer["decoder"]["type"]) == (letters, "CTC")
+
+
+def test_a_backbone_of_timm_is_not_downloaded(convert, tmp_path):
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    config = transformers.DetrConfig(**sizes, backbone="resnet10t", use_pretrained_backbone=False, num_queries=4)
+    transformers.DetrForObjectDetection(config).save_pretrained(tmp_path / "in")
+    edit_config(tmp_path / "in", use_pretrained_backbone=True)
+    assert convert() == 0
+    assert json.loads((tmp_path / "out" / "config.json").read_text())["use_pretrained_backbone"] is False
+
+
+def test_a_checkpoint_of_timm_gets_the_files_of_a_classifier(convert, tmp_path):
+    timm.models._hub.save_for_hf(
+        timm.create_model("test_resnet", num_classes=5), tmp_path / "in", safe_serialization=True
+    )
+    assert convert() == 0
+    assert first_outputs(tmp_path / "out") == {"model": "logits"}
+    assert len(json.loads((tmp_path / "out" / "config.json").read_text())["id2label"]) == 5
+    assert json.loads((tmp_path / "out" / "preprocessor_config.json").read_text())["crop_size"]["width"] == 160

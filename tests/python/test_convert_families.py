@@ -1,5 +1,6 @@
 """Small versions of the five families, from checkpoint to quantized repository."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -23,13 +24,16 @@ NEEDED = {
 }
 
 
-@pytest.fixture(scope="module", params=families.BUILDERS)
+@pytest.fixture(scope="module", params=itertools.product(families.BUILDERS, ["built", "exported"]), ids="-".join)
 def converted(request, tmp_path_factory):
-    family, folder = request.param, tmp_path_factory.mktemp(request.param)
+    (family, way), folder = request.param, tmp_path_factory.mktemp("family")
     model = families.build(family)
     families.save_checkpoint(model, folder / "checkpoint")
     options = ["--config", str(sample_configs.sample_path(family)), "--modes", "q8", "q4", "fp16"]
-    assert main([str(folder / "checkpoint"), "-o", str(folder / "out"), *options]) == 0
+    assert (
+        main([str(folder / "checkpoint"), "-o", str(folder / "out"), *options, *["--export"] * (way == "exported")])
+        == 0
+    )
     return SimpleNamespace(family=family, folder=folder / "out", expected=families.torch_outputs(family, model))
 
 
@@ -38,6 +42,12 @@ def test_each_variant_computes_what_pytorch_does(converted, suffix, limit):
     outputs = families.onnx_outputs(converted.family, converted.folder, suffix)
     errors = {name: families.error(outputs[name], want) for name, want in converted.expected.items()}
     assert errors and all(error <= limit for error in errors.values()), errors  # max() would hide a NaN.
+
+
+def test_building_gives_the_same_interface(converted, tmp_path):
+    options = ["--config", str(sample_configs.sample_path(converted.family)), "--modes", "q8", "q4", "fp16"]
+    assert main([str(converted.folder.parent / "checkpoint"), "-o", str(tmp_path), *options]) == 0
+    assert families.interfaces(tmp_path) == families.interfaces(converted.folder)
 
 
 def test_the_sample_config_gives_its_sub_models_and_weight_types(converted):

@@ -64,7 +64,14 @@ def test_float_models_are_taken_and_earlier_variants_are_not(convert, source, ou
     (source / "model.safetensors").write_text("not needed")
     assert convert("--modes", "q8") == 0
     models = {"onnx/model.onnx", "onnx/model_quantized.onnx"}
-    assert listing(out) == {"config.json", "tokenizer.json", "quantize_config.json", *models}
+    assert listing(out) == {
+        "config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+        "quantize_config.json",
+        "README.md",
+        *models,
+    }
     expected = run(chain(1, 2, 3, 4, 5))
     np.testing.assert_array_equal(run(out / "onnx/model.onnx"), expected)
     assert np.linalg.norm(run(out / "onnx/model_quantized.onnx") - expected) < 0.05 * np.linalg.norm(expected)

@@ -52,7 +52,7 @@ def build(kind, head=transformers.AutoModelForCausalLM, **settings):
 def test_the_export_has_the_checkpoints_rotary_base(tmp_path):
     model = build("llama", rope_theta=50.0)
     save(tmp_path / "in", model, {}, {"rope_parameters": rope()})
-    assert main([str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--float-only"]) == 0
+    assert main([str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--float-only", "--export"]) == 0
     session = onnxruntime.InferenceSession(tmp_path / "out/onnx/model.onnx")
     feed = {port.name: np.zeros((1, 4, 0, 8), np.float32) for port in session.get_inputs()}
     tokens = TOKENS.numpy()
@@ -137,6 +137,6 @@ def test_nested_configs_are_translated():
 )
 def test_what_cannot_be_translated_is_refused_by_name(new, named, tmp_path, capfd):
     save(tmp_path / "in", build("llama"), {}, new)
-    assert main([str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--float-only"]) == 1
+    assert main([str(tmp_path / "in"), "-o", str(tmp_path / "out"), "--float-only", "--export"]) == 1
     assert named in capfd.readouterr().err
     assert not (tmp_path / "out").exists()

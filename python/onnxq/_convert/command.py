@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from .. import _core
 from ..errors import Error
-from . import quantizer, repository
+from . import building, companions, quantizer, repository
 from .log import say
 from .source import Source
 
@@ -20,23 +21,37 @@ def _parser() -> argparse.ArgumentParser:
         "Put them after MODEL.",
         allow_abbrev=False,
     )
-    parser.add_argument("model", metavar="MODEL", help="a model's name on the Hugging Face Hub, or a folder")
+    parser.add_argument("model", metavar="MODEL", help="a folder, or a model's name or URL on the Hugging Face Hub")
     parser.add_argument(
         "-o", "--output", "--output_folder", metavar="DIR", type=Path, required=True, help="the folder to write"
     )
     parser.add_argument("--revision", help="a branch, tag or commit on the Hub")
-    parser.add_argument("--export", action="store_true", help="export the checkpoint even if there are ONNX files")
-    parser.add_argument("--task", help="export for this task, such as feature-extraction (default: from config.json)")
+    parser.add_argument("--export", action="store_true", help="export with PyTorch, even if there is another way")
+    parser.add_argument("--task", help="convert for this task, such as feature-extraction (default: from config.json)")
     parser.add_argument(
         "--trust-remote-code",
         "--trust_remote_code",
         action="store_true",
         help="run Python code that comes with the model",
     )
-    parser.add_argument(
-        "--float-only", "--float_only", action="store_true", help="write the float repository, and do not quantize"
-    )
+    floats = parser.add_mutually_exclusive_group()
+    floats.add_argument("--float-only", "--float_only", action="store_true", help="write only the float models")
+    floats.add_argument("--no-float", "--no_float", action="store_true", help="write only the variants")
     return parser
+
+
+def _build(source: Source, args: argparse.Namespace, quantize_arguments: list[str]) -> int | None:
+    """The exit status, unless the model is to be exported or its ONNX files are taken."""
+    has_code = args.trust_remote_code and "auto_map" in source.read_json("config.json")
+    if args.export or has_code or not source.safetensors() or (not args.task and building.has_own_models(source)):
+        return None
+    flags = {"--float-only": args.float_only, "--no-float": args.no_float, f"--task={args.task}": args.task}
+    arguments = [f"--output={args.output}", *(flag for flag, is_given in flags.items() if is_given)]
+    outcome = building.build(source, arguments + quantize_arguments)
+    if isinstance(outcome, int):
+        return outcome
+    say(f"{outcome}\nturning to the exporter")
+    return None
 
 
 def _convert(args: argparse.Namespace, quantize_arguments: list[str]) -> int:
@@ -44,8 +59,10 @@ def _convert(args: argparse.Namespace, quantize_arguments: list[str]) -> int:
     if status := quantizer.check(options):
         return status
     wanted = options.wanted_parts()
-    repository.check_destination(args.output)
+    _core.check_holds_no_model(args.output)
     source = Source.open(args.model, args.revision)
+    if (built := _build(source, args, quantize_arguments)) is not None:
+        return built
     with repository.staging(args.output) as folder:
         repository.build(
             source,
@@ -59,11 +76,14 @@ def _convert(args: argparse.Namespace, quantize_arguments: list[str]) -> int:
         if options.dry_run:
             return 0 if args.float_only else quantizer.run(folder, options.arguments)
         repository.publish(folder, args.output)
-    if args.float_only:
-        return 0
-    if status := quantizer.run(args.output, options.arguments):
+    floats = list((args.output / "onnx").iterdir())
+    if not args.float_only and (status := quantizer.run(args.output, options.arguments)):
         say(f"hint:  the float models are in {args.output}; `onnxq quantize` on that folder goes on from here")
-    return status
+        return status
+    for file in floats if args.no_float else ():
+        file.unlink()
+    companions.add_model_card(source, args.output)
+    return 0
 
 
 def main(argv: list[str]) -> int:
@@ -76,7 +96,8 @@ def main(argv: list[str]) -> int:
         message, hint = error.message, error.hint
     except ModuleNotFoundError as error:
         message = f"convert needs the Python package {error.name}"
-        hint = 'install onnxq with its extra: pip install ".[convert]" in a clone'
+        extra = "hub" if error.name == "huggingface_hub" else "convert"
+        hint = f'install onnxq with its extra: pip install ".[{extra}]" in a clone'
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         hint = "check the path, its permissions and the free disk space"

@@ -1,7 +1,8 @@
-"""The files beside the models: configuration, tokenizer and processor."""
+"""The files beside the models: configuration, tokenizer, processor, sentence modules and voices."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -11,33 +12,6 @@ from .. import _core
 from .log import warn
 from .source import Source
 
-TOKENIZER_FILES = frozenset(
-    {
-        "added_tokens.json",
-        "chat_template.jinja",
-        "merges.txt",
-        "normalizer.json",
-        "sentencepiece.bpe.model",
-        "source.spm",
-        "special_tokens_map.json",
-        "spiece.model",
-        "target.spm",
-        "tokenizer.json",
-        "tokenizer.model",
-        "tokenizer_config.json",
-        "vocab.json",
-        "vocab.txt",
-    }
-)
-FILES = TOKENIZER_FILES | {
-    "chat_template.json",
-    "config.json",
-    "generation_config.json",
-    "preprocessor_config.json",
-    "processor_config.json",
-    "video_preprocessor_config.json",
-}
-
 _SECTION = "transformers.js_config"
 
 
@@ -45,9 +19,19 @@ def write_json(path: Path, value: dict[str, Any]) -> None:
     path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
 
 
+def names(source: Source) -> list[str]:
+    return sorted(filter(_core.is_companion, source.files))
+
+
+def has_dense_layers(source: Source) -> bool:
+    return any(name.endswith("_Dense/config.json") for name in names(source))
+
+
 def copy(source: Source, folder: Path) -> None:
-    for name in sorted(FILES & source.files):
-        shutil.copyfile(source.path(name), folder / name)
+    for name in names(source):
+        file = source.path(name)
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(file, folder / name)
 
 
 def describe_models(folder: Path, variants_follow: bool) -> None:
@@ -71,17 +55,19 @@ def describe_models(folder: Path, variants_follow: bool) -> None:
         warn(warning)
 
 
-def join_merges(folder: Path) -> None:
-    """Writes BPE merges as "a b", which every Transformers.js reads; version 2 fails on the newer ["a", "b"]."""
-    if not (folder / "tokenizer.json").exists():
-        return
-    tokenizer = Source.folder(folder).read_json("tokenizer.json")
-    model = tokenizer.get("model")
-    merges = model.get("merges") if isinstance(model, dict) else None
-    if isinstance(model, dict) and isinstance(merges, list) and merges and all(map(_is_joinable, merges)):
-        model["merges"] = [" ".join(pair) for pair in merges]
-        (folder / "tokenizer.json").write_text(json.dumps(tokenizer, ensure_ascii=False), encoding="utf-8")
+def adapt(folder: Path) -> None:
+    """Puts what Transformers.js reads, such as the chat template, where it looks for it."""
+    for name, text in _core.adapted_companions(folder).items():
+        (folder / name).write_text(text, encoding="utf-8")
+    if _core.lacks_tokenizer_json(folder):
+        warn("the model has no tokenizer.json, which Transformers.js needs to tokenize")
 
 
-def _is_joinable(merge: object) -> bool:
-    return isinstance(merge, list) and all(isinstance(token, str) and " " not in token for token in merge)
+def add_model_card(source: Source, folder: Path) -> None:
+    """Leaves a README.md that is there."""
+    sizes: dict[str, int] = {}
+    for file in (folder / "onnx").glob("*.onnx*"):
+        stem = file.name.rpartition(".onnx")[0]
+        sizes[stem] = sizes.get(stem, 0) + file.stat().st_size
+    with contextlib.suppress(FileExistsError), (folder / "README.md").open("x", encoding="utf-8") as card:
+        card.write(_core.model_card(folder.resolve().name, source.hub_name, sizes))

@@ -10,6 +10,7 @@ from optimum.exporters.onnx import OnnxConfig
 from optimum.exporters.onnx.utils import _get_submodels_and_onnx_configs
 from optimum.utils import NormalizedConfig
 
+from . import timm_models
 from .layout import AUDIO_ENCODER, CACHED, DECODER, DELAY_MASK, MERGED, MODEL
 
 Axes = dict[str, dict[int, str]]
@@ -108,8 +109,18 @@ def _audio_encoder(codec: Any) -> Part:
     return Part(_OfAudio(codec, encode), _OneInput(codec.config, inputs, outputs, waveform))
 
 
+def _timm_classifier(model: Any) -> Part:
+    def pixels(batch: int, _: int) -> Any:
+        return torch.randn(batch, *model.config.pretrained_cfg["input_size"])
+
+    config = _OneInput(model.config, {"pixel_values": _BATCH}, {"logits": _BATCH}, pixels)
+    return Part(_OfImage(model, model.timm_model), config)
+
+
 def split(model: Any, task: str, wanted: Collection[str]) -> dict[str, Part]:
     """The parts to export, by name. The same object under two names is exported once."""
+    if model.config.model_type == timm_models.MODEL_TYPE:
+        return {MODEL: _timm_classifier(model)}
     _, found = _get_submodels_and_onnx_configs(
         model, task, False, {}, custom_architecture=False, _variant="default", library_name="transformers"
     )

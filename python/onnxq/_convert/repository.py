@@ -3,29 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from .. import _core
-from ..errors import Error
 from . import companions, layout
 from .log import say, warn
 from .source import Source
 
 MAX_INLINE_BYTES = 1_900_000_000  # protobuf ends at 2 GiB
-
-
-def check_destination(output: Path) -> None:
-    """Refuses a folder that holds a model: new files among its variants would mix two models."""
-    if output.exists() and not output.is_dir():
-        raise Error(f"{output} is a file", "give a folder after -o")
-    for name in ("onnx", *sorted(companions.FILES)):
-        if (output / name).exists() or (output / name).is_symlink():
-            raise Error(
-                f"{output} already holds a model ({name} is there)",
-                "choose another folder or delete this one; to add modes to it, use `onnxq quantize`",
-            )
 
 
 @contextlib.contextmanager
@@ -52,6 +40,8 @@ def build(
     files, notes = ({}, []) if force_export or task else _core.choose_models(sorted(source.files), source.path)
     for note in notes:
         warn(note)
+    if companions.has_dense_layers(source):
+        warn("the Dense layers of sentence-transformers are copied, but these ONNX models do not apply them")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         exported = not files
         if exported:
@@ -72,12 +62,15 @@ def build(
                 max_file_size=MAX_INLINE_BYTES,
             )
     companions.describe_models(folder, variants_follow)
-    companions.join_merges(folder)
+    companions.adapt(folder)
 
 
 def publish(folder: Path, output: Path) -> None:
     """Moves config.json last: clients read it first, so they see all of the repository or none."""
-    check_destination(output)
+    _core.check_holds_no_model(output)
     output.mkdir(parents=True, exist_ok=True)
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name == "config.json"):
-        entry.rename(output / entry.name)
+        if entry.is_dir() and (output / entry.name).is_dir():
+            shutil.copytree(entry, output / entry.name, dirs_exist_ok=True)
+        else:
+            entry.rename(output / entry.name)

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
+from urllib.parse import unquote
 
 from .. import _core
 from ..errors import Error
 from .log import first_line
+
+_HUB_URL = re.compile(
+    r"(https?://)?(www\.)?(huggingface|hf)\.co/(?P<name>[^/?#]+(/[^/?#]+)??)"
+    r"(/(tree|blob|resolve)/(?P<branch>[^/?#]+)[^?#]*)?/?([?#].*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -21,10 +28,11 @@ class Source:
     root: Path
     files: frozenset[str]
     commit: str | None = None  # None for a folder
+    hub_name: str = ""
 
     @staticmethod
     def folder(path: Path) -> Source:
-        entries = [*path.glob("*"), *path.glob("onnx/*")]
+        entries = [*path.glob("*"), *path.glob("*/*")]
         files = frozenset(entry.relative_to(path).as_posix() for entry in entries if not entry.is_dir())
         return Source(str(path), path.resolve(), files)
 
@@ -37,7 +45,9 @@ class Source:
         elif Path(model).exists():
             raise Error(f"{model} is a file", "give the model's folder; for one ONNX file use `onnxq quantize`")
         else:
-            source = _open_hub(model, revision)
+            url = _HUB_URL.fullmatch(model)
+            branch = unquote(url["branch"]) if url and url["branch"] else None
+            source = _open_hub(url["name"] if url else model, revision or branch)
         if "config.json" not in source.files:
             raise Error(
                 f"{model} has no config.json, which Transformers.js needs",
@@ -64,6 +74,18 @@ class Source:
         for name in sorted(names):
             self.path(name)
         return self.root
+
+    def shards(self, name: str) -> list[str]:
+        """The file of weights of this name, or its index and the files that it lists; else nothing."""
+        if name in self.files:
+            return [name]
+        if (index := f"{name}.index.json") not in self.files:
+            return []
+        places = self.read_json(index).get("weight_map")
+        return [index, *sorted(set(map(str, places.values() if isinstance(places, dict) else ())))]
+
+    def safetensors(self) -> list[str]:
+        return self.shards("model.safetensors")
 
     def read_json(self, name: str) -> dict[str, Any]:
         try:
@@ -94,7 +116,7 @@ def _open_hub(model: str, revision: str | None) -> Source:
     # The snapshot's name is the commit, which keeps later downloads consistent if the branch moves.
     snapshot = _download(model, "config.json", revision).parent
     if constants.HF_HUB_OFFLINE:
-        return Source(model, snapshot.resolve(), Source.folder(snapshot).files)
+        return Source(model, snapshot.resolve(), Source.folder(snapshot).files, hub_name=model)
     try:
         files = HfApi().list_repo_files(model, revision=snapshot.name)
     except (OSError, ValueError) as error:
@@ -102,4 +124,4 @@ def _open_hub(model: str, revision: str | None) -> Source:
             f'cannot list the files of "{model}" on the Hugging Face Hub: {first_line(error)}',
             "check the connection, or set HF_HUB_OFFLINE=1 to use the files already downloaded",
         ) from error
-    return Source(model, snapshot.resolve(), frozenset(files), snapshot.name)
+    return Source(model, snapshot.resolve(), frozenset(files), snapshot.name, model)
