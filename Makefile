@@ -7,7 +7,8 @@ PYTEST_FLAGS ?=
 BENCH_FLAGS ?=
 WEBGPU_FLAGS ?=
 BACKEND_FLAGS ?=
-FUZZERS ?= reader pipeline json
+CONVERT_FLAGS ?=
+FUZZERS ?= reader pipeline json checkpoint
 SECONDS := 60
 
 DEBIAN_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libcli11-dev nlohmann-json3-dev \
@@ -23,6 +24,8 @@ ORACLE := build/venv/oracle
 LINT := build/venv/lint
 EXPORT := build/venv/export
 WHEEL := build/venv/wheel
+REFERENCE := build/venv/reference
+CLIENTS := tests/acceptance/node_modules/.package-lock.json
 
 sources = $(shell find $(wildcard $(1)) -name node_modules -prune -o -name '$(2)' -print | sort)
 CXX_FOLDERS := include src cli python tests bench
@@ -45,9 +48,10 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 # The parts share build folders, and each uses all the cores itself.
 .NOTPARALLEL:
 .PHONY: all python configure install clean demo format golden test lint lint-format lint-tidy lint-ruff lint-mypy \
-	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-package \
+	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-convert test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
-	bench-output bench-fusions bench-calibrated bench-scale acceptance acceptance-optimize acceptance-backend acceptance-webgpu test-webgpu
+	bench-output bench-fusions bench-calibrated bench-convert bench-scale acceptance acceptance-optimize \
+	acceptance-backend acceptance-webgpu acceptance-convert test-webgpu
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -63,7 +67,7 @@ clean:
 	rm -rf build python/onnxq/_core.*.so
 
 demo: all $(NEWEST)/.ready
-	PYTHONPATH=bench $(NEWEST)/bin/python tools/demo.py
+	$(NEWEST)/bin/python tools/demo.py
 
 # Set-up
 
@@ -104,6 +108,9 @@ build/webgpu/.ready: $(addprefix tests/webgpu/,package.json package-lock.json .n
 build/webgpu/lavapipe/.ready:
 	$(call conda,$(@D),mesa-lavapipe=26.2.3)
 	@touch $@
+
+$(CLIENTS): tests/acceptance/package-lock.json
+	cd $(<D) && npm ci --no-audit --no-fund
 
 $(WHEEL)/.configured: $(WHEEL)/.ready | configure
 	@$(WHEEL)/bin/python -c 'import os, sysconfig; exit(not os.path.exists(sysconfig.get_config_h_filename()))' || \
@@ -151,8 +158,8 @@ lint-tidy: configure $(WHEEL)/.configured $(LINT)/.ready
 
 # Tests
 
-test: test-unit test-e2e test-oracle test-webgpu test-python test-install test-package test-sanitize test-fuzz \
-	test-threads lint
+test: test-unit test-e2e test-oracle test-webgpu test-convert test-python test-install test-package test-sanitize \
+	test-fuzz test-threads lint
 
 test-unit: configure
 	cmake --build build -j $(JOBS) --target onnxq_tests
@@ -173,9 +180,10 @@ test-fuzz: fuzzers
 fuzz: fuzzers
 	tests/fuzz/run.sh $(SECONDS) $(FUZZERS)
 
-fuzzers: configure-sanitize $(NEWEST)/.ready
+fuzzers: configure-sanitize $(NEWEST)/.ready $(REFERENCE)/.ready
 	cmake --build build/sanitize -j $(JOBS) --target $(FUZZERS:%=fuzz_%)
 	$(NEWEST)/bin/python tests/fuzz/make_seeds.py build/fuzz/seeds
+	$(REFERENCE)/bin/python tests/fuzz/checkpoint_seeds.py build/fuzz/seeds/checkpoint
 
 test-e2e: all $(NEWEST)/.ready
 	$(call pytest,$(NEWEST)) tests/e2e
@@ -191,6 +199,9 @@ test-oracle: all python $(ORACLE)/.ready $(NEWEST)/.ready
 
 test-webgpu: all $(NEWEST)/.ready build/webgpu/.ready
 	$(call pytest,$(NEWEST)) tests/webgpu
+
+test-convert: all $(REFERENCE)/.ready build/webgpu/.ready
+	$(call pytest,$(REFERENCE)) tests/convert
 
 test-python: all python $(EXPORT)/.ready build/.browser
 	$(call pytest,$(EXPORT),python) tests/python
@@ -210,22 +221,28 @@ test-install: all $(NEWEST)/.ready
 
 # Benchmarks and acceptance
 
-bench: bench-speed bench-output bench-fusions bench-quality bench-static bench-calibrated
+bench: bench-speed bench-convert bench-output bench-fusions bench-quality bench-static bench-calibrated
 
-bench-speed bench-output bench-fusions bench-quality bench-static bench-calibrated: bench-%: all python $(EXPORT)/.bench
+bench-speed bench-convert bench-output bench-fusions bench-quality bench-static bench-calibrated: \
+		bench-%: all python $(EXPORT)/.bench
 	PYTHONPATH=python:tests/webgpu $(EXPORT)/bin/python bench/$*.py $(BENCH_FLAGS)
 
 bench-calibrated: build/llama/.ready
-bench-output bench-fusions: build/webgpu/.ready
+bench-convert: build/venv/builder/.ready
+bench-convert bench-output bench-fusions: build/webgpu/.ready
 
 bench-scale: all $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/scale.py $(BENCH_FLAGS)
 
-acceptance: acceptance-backend acceptance-optimize acceptance-webgpu all python $(EXPORT)/.ready build/.browser
+acceptance: acceptance-backend acceptance-optimize acceptance-webgpu acceptance-convert all python \
+		$(EXPORT)/.ready build/.browser $(CLIENTS)
 	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py
 
 acceptance-webgpu: all $(EXPORT)/.ready build/webgpu/.ready
 	PYTHONPATH=bench:tests/e2e $(EXPORT)/bin/python tests/webgpu/acceptance.py $(WEBGPU_FLAGS)
+
+acceptance-convert: all $(REFERENCE)/.ready build/webgpu/.ready $(CLIENTS)
+	PYTHONPATH=tests/e2e:tests/webgpu $(REFERENCE)/bin/python tests/convert/acceptance.py $(CONVERT_FLAGS)
 
 acceptance-optimize: all $(EXPORT)/.ready
 	$(EXPORT)/bin/python bench/optimized_error.py

@@ -1,8 +1,9 @@
-"""``make demo``: quantizes all-MiniLM-L6-v2 and compares its sentence embeddings with the float model's."""
+"""``make demo``: converts SmolLM2-135M from its checkpoint, and has the float model and the small ones answer."""
 
 from __future__ import annotations
 
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -10,55 +11,55 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from models import SOURCES, fetch, model_files
-from numpy.typing import NDArray
-from tokenizers import CompiledTokenizer, Tokenizer
+from huggingface_hub import snapshot_download
+from tokenizers import Tokenizer
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
-SENTENCES = (
-    "The train to the coast leaves at seven in the morning.",
-    "How do I reset the password of my account?",
-    "Simmer the onions in butter until they turn golden.",
-    "The central bank left interest rates unchanged.",
-    "A small dog is chasing a ball across the park.",
-    "Smaller models download faster and use less memory.",
-)
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION = "What is the capital of France?"
+PROMPT = f"<|im_start|>user\n{QUESTION}<|im_end|>\n<|im_start|>assistant\n"
+MOST_TOKENS = 24
 
 
-def embed(model: Path, tokenizer: CompiledTokenizer) -> NDArray[np.float32]:
-    """One unit vector for each sentence: the mean over its tokens."""
+def answer(model: Path, prompt: list[int], end: int) -> tuple[list[int], float]:
+    """The likeliest token at each step, and the seconds that the quickest step took."""
     session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
-    means = []
-    for sentence in SENTENCES:
-        ids = np.array([tokenizer.encode(sentence).ids], np.int64)
-        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        means.append(session.run(None, feed)[0][0].mean(axis=0))
-    vectors = np.stack(means)
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
+    pasts = [value for value in session.get_inputs() if value.name.startswith("past_key_values")]
+    cache = [np.zeros((1, value.shape[1], 0, value.shape[3]), np.float32) for value in pasts]
+    tokens, seen, times = list(prompt), 0, []
+    while len(tokens) < len(prompt) + MOST_TOKENS and tokens[-1] != end:
+        feed = {
+            "input_ids": np.array([tokens[seen:]]),
+            "attention_mask": np.ones((1, len(tokens)), np.int64),
+            "position_ids": np.arange(seen, len(tokens))[None],
+        }
+        start = time.perf_counter()
+        logits, *cache = session.run(None, feed | {value.name: past for value, past in zip(pasts, cache, strict=True)})
+        times.append(time.perf_counter() - start)
+        seen = len(tokens)
+        tokens.append(int(logits[0, -1].argmax()))
+    return tokens[len(prompt) :], min(times)
 
 
 def main() -> int:
-    [original] = model_files("minilm")
-    quantized = BUILD / "demo" / "model_quantized.onnx"
-    command = [str(BUILD / "onnxq"), "quantize", str(original), "-o", str(quantized.parent), "--modes", "q8"]
+    checkpoint, output = BUILD / "demo" / "checkpoint", BUILD / "demo" / "smollm2"
+    snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"], local_dir=checkpoint)
+    shutil.rmtree(output, ignore_errors=True)
+    command = [str(BUILD / "onnxq"), "convert", str(checkpoint), "-o", str(output), "--modes", "q8", "q4"]
     print(f"\n$ {shlex.join(command)}", flush=True)
-    start = time.perf_counter()
     if status := subprocess.run(command, check=False).returncode:
         return status
-    seconds = time.perf_counter() - start
 
-    tokenizer = Tokenizer.from_file(str(fetch("minilm") / "tokenizer.json"))
-    tokenizer.padding = None
-    cosines = (embed(original, tokenizer.compile()) * embed(quantized, tokenizer.compile())).sum(axis=1)
-
-    before, after = original.stat().st_size, quantized.stat().st_size
-    print(f"\n{SOURCES['minilm'].repository}")
-    print(f"  float32  {before / 1e6:5.1f} MB")
-    print(f"  q8       {after / 1e6:5.1f} MB  ({after / before:.0%}), written in {seconds:.2f} s")
-    print(f"\nCosine similarity of the two models' embeddings, in onnxruntime {onnxruntime.__version__}")
-    for cosine, sentence in zip(cosines, SENTENCES, strict=True):
-        print(f"  {cosine:.5f}  {sentence}")
-    print(f"  {cosines.mean():.5f}  (mean)")
+    tokenizer = Tokenizer.from_file(str(output / "tokenizer.json")).compile()
+    prompt, (end,) = tokenizer.encode(PROMPT).ids, tokenizer.encode("<|im_end|>").ids
+    print(f'\n"{QUESTION}", in onnxruntime {onnxruntime.__version__}')
+    for dtype, suffix in {"fp32": "", "q8": "_quantized", "q4": "_q4"}.items():
+        model = output / "onnx" / f"model{suffix}.onnx"
+        tokens, seconds = answer(model, prompt, end)
+        print(
+            f"  {dtype:5}{model.stat().st_size / 1e6:4.0f} MB {seconds * 1000:5.1f} ms a token"
+            f"  {tokenizer.decode(tokens)!r}"
+        )
     return 0
 
 

@@ -7,8 +7,8 @@ import onnx
 
 SAMPLES = Path(__file__).resolve().parents[1] / "data" / "configs"
 
-# Exporters differ in how they spell norms, masks and shapes, but not in these.
-_DEFINING_OPERATORS = {"Conv", "ConvTranspose", "Gather", "Gemm", "LSTM", "MatMul", "Softmax"}
+# Exporters differ in how they spell norms, masks, shapes and biases, but not in these.
+_DEFINING_OPERATORS = {"Conv", "ConvTranspose", "Gather", "LSTM", "MatMul", "Softmax"}
 _WEIGHT_INPUT = {"MatMulInteger": 1, "ConvInteger": 1, "DynamicQuantizeLSTM": 1, "Cast": 0, "DequantizeLinear": 0}
 _ELEMENT_TYPES = {"QInt8": onnx.TensorProto.INT8, "QUInt8": onnx.TensorProto.UINT8}
 

@@ -15,7 +15,7 @@ for fuzzer in "$@"; do
   limit=-max_total_time=$length
   if [ "$length" = quick ]; then
     corpus=build/fuzz/quick/$fuzzer
-    limit="-seed=1 -runs=$([ "$fuzzer" = pipeline ] && echo 1000 || echo 3000)"
+    limit="-seed=1 -runs=$(case $fuzzer in pipeline | checkpoint) echo 1000 ;; *) echo 3000 ;; esac)"
     rm -rf "$corpus"
   fi
   mkdir -p "$corpus" build/fuzz/findings

@@ -20,7 +20,7 @@ foreach(part support wire_mutator invented_calibration)
   onnxq_use_internals(fuzz_${part})
 endforeach()
 
-foreach(name reader pipeline json)
+foreach(name reader pipeline json checkpoint)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL tests/fuzz/${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -60,6 +60,13 @@ class Result:
         return [run.outputs for run in self.runs]
 
 
+def adapter_environment():
+    """For a Node process that is to find the software adapter."""
+    drivers = os.pathsep.join(map(str, (INSTALLED / "lavapipe" / "share" / "vulkan" / "icd.d").glob("*.json")))
+    defaults = {"XDG_RUNTIME_DIR": tempfile.gettempdir(), "MESA_SHADER_CACHE_DIR": str(INSTALLED / "shaders")}
+    return {**defaults, **os.environ, "VK_ICD_FILENAMES": drivers}
+
+
 class Client:
     """With `timed`, V8 optimises the WebAssembly that it finds hot, as a browser does, and nothing is logged.
 
@@ -115,7 +122,6 @@ class Client:
     def _start(self):
         ours, theirs = os.pipe()
         self._replies, self._printed = os.fdopen(ours, "rb"), tempfile.TemporaryFile()  # noqa: SIM115 (see close)
-        drivers = os.pathsep.join(map(str, (INSTALLED / "lavapipe" / "share" / "vulkan" / "icd.d").glob("*.json")))
         self._process = subprocess.Popen(
             ["node", HERE / "serve.js", INSTALLED.resolve(), self.name, str(theirs), *self._purpose],
             stdin=subprocess.PIPE,
@@ -123,12 +129,7 @@ class Client:
             stderr=self._printed,
             bufsize=0,
             pass_fds=[theirs],
-            env={
-                "XDG_RUNTIME_DIR": tempfile.gettempdir(),
-                "MESA_SHADER_CACHE_DIR": str(INSTALLED / "shaders"),
-                **os.environ,
-                "VK_ICD_FILENAMES": drivers,
-            },
+            env=adapter_environment(),
         )
         os.close(theirs)
 
