@@ -107,3 +107,17 @@ def cached_attention(declared):
     ]
     feeds[0] |= {name: np.zeros((1, 2, 0, 32), np.float32) for name in cache}
     return g.model(domains=(MS,)), feeds, cache
+
+
+def even_attention(steps, declared, fused):
+    """Four queries that share their weight about evenly among `steps` values, which have a mean."""
+    g = graph()
+    x, context = g.input("x", [1, 4, 64]), g.input("context", [1, steps if declared else "n", 64])
+    query, key, value = g.linear(x, "q", 64, 64), g.linear(context, "k", 64, 64), g.linear(context, "v", 64, 64)
+    if fused:
+        mean = g.op("MultiHeadAttention", query, key, value, num_heads=1, domain=MS)
+    else:
+        scores = g.op("MatMul", query, g.op("Transpose", key, perm=[0, 2, 1]))
+        mean = g.op("MatMul", g.op("Softmax", scores, axis=-1), value)
+    g.output(g.linear(mean, "o", 64, 64, out="y"), [1, 4, 64])
+    return g.model(domains=(MS,)), [{"x": g.normal(1, 4, 64, scale=0.01), "context": 1 + g.normal(1, steps, 64)}]

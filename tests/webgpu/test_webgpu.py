@@ -190,6 +190,17 @@ def test_attention_decodes_with_a_float32_cache(agrees, declared):
     agrees(web_graphs.cached_attention(declared), modes=("q4f16",))
 
 
+@pytest.mark.parametrize(("declared", "fused"), [(True, True), (False, True), (True, False), (False, False)])
+def test_attention_over_many_steps_loses_no_terms(agrees, declared, fused):
+    agrees(web_graphs.even_attention(8192, declared, fused), modes=("fp16",))
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_attention_over_few_steps_stays_in_float16(agrees, fused):
+    results = agrees(web_graphs.even_attention(512, True, fused), modes=("fp16",))
+    assert results["fp16"]["tjs4"].runs[0].shaders["Cast"] == 3  # Two inputs and the output.
+
+
 # Fused operators
 
 STYLES = {

@@ -6,6 +6,7 @@
 
 #include "graph/constants.h"
 #include "graph/operators.h"
+#include "lower/half/long_sums.h"
 
 namespace onnxq::half {
 namespace {
@@ -20,6 +21,7 @@ class Tracer {
  public:
   Tracer(ModelGraph& model, const Settings& settings) : model_(model), operators_(model), settings_(settings) {
     const std::size_t count = model.values.size();
+    flow_.is_long_sum = settings.compat ? std::vector<bool>(count) : find_long_sums(model);
     flow_.types = infer_types(model);
     flow_.origin.resize(count);
     std::iota(flow_.origin.begin(), flow_.origin.end(), kAbsent);

@@ -56,6 +56,7 @@ struct Flow {
   std::vector<TensorPtr> constants;     // Initializers and Constant nodes.
   std::vector<const Graph*> initializer_of;
   std::vector<bool> is_model_input;  // Initializers that a caller may override count too, unless they are constants.
+  std::vector<bool> is_long_sum;     // As find_long_sums() has it; none under --compat.
 
   Flow() = default;
   Flow(Flow&&) = default;

@@ -97,6 +97,7 @@ class Chooser {
     if (std::ranges::any_of(step.inputs, out_of_range) || std::ranges::any_of(step.outputs, out_of_range)) return false;
     if (continues_float32_work(flow_, step, ranges_)) return false;
     if (!settings_.compat && step.node != nullptr && is_cubic_resize(*step.node)) return false;
+    if (!step.outputs.empty() && flow_.is_long_sum[step.outputs[0].value]) return false;
     if (step.effect == Effect::kAttention && !settings_.compat && may_overflow_inside(step, ranges_)) return false;
     if (applies_weight(step, ranges_)) return !(step.effect == Effect::kAttention && takes_raw_mask(step));
 
