@@ -180,6 +180,9 @@ def randomise(model):
             tensor.normal_(std=0.8 / max(tensor[0].numel(), WIDTH) ** 0.5)
         else:
             tensor.add_(torch.randn_like(tensor) / 5)
+        # T5 leaves the scale of its scores to these weights. Without it, rounding changes which step wins.
+        if name.endswith("Attention.q.weight"):
+            tensor.div_(T5["d_kv"] ** 0.5)
 
 
 def edit_config(folder, **changes):
