@@ -245,6 +245,16 @@ class Rules {
     return one(std::move(result));
   }
 
+  Result gather_nd() {
+    const SymbolicShape* indices = input(1);
+    if (indices == nullptr || indices->empty() || node_.int_or("batch_dims", 0) != 0) return {};
+    const Size depth = indices->back();
+    if (!depth.is_fixed() || depth.constant < 1 || depth.constant > std::ssize(*x_)) return {};
+    SymbolicShape result(indices->begin(), indices->end() - 1);
+    result.insert(result.end(), x_->begin() + depth.constant, x_->end());
+    return one(std::move(result));
+  }
+
   Result like_indices() { return input(1) != nullptr ? one(*input(1)) : Result(); }
 
   Result same_rank() { return one(unknowns(x_->size())); }
@@ -302,9 +312,15 @@ class Rules {
   }
 
   // The product of `whole` over that of `taken`. Equal axes cancel first, since sums cannot be divided by.
+  //
+  // The dynamo exporter reads a size from any input that has it. It names only axes alike that it has proved equal,
+  // and its Reshapes are those with allowzero.
   Size remainder(SymbolicShape whole, SymbolicShape taken) {
+    const bool names_hold = node_.int_or("allowzero", 0) != 0;
     for (Size& size : taken) {
-      const auto twin = std::ranges::find(whole, size);
+      auto twin = std::ranges::find(whole, size);
+      if (twin == whole.end() && names_hold)
+        twin = std::ranges::find_if(whole, [&](Size axis) { return shapes_.are_declared_equal(axis, size); });
       if (twin != whole.end() && !size.is_fixed()) *twin = size = {1};
     }
     return not_negative({sizes_.divide(sizes_.product(whole), sizes_.product(taken))}).front();
@@ -400,6 +416,7 @@ constexpr auto kRows = std::to_array<Row>({
     {&Rules::split, "Split"},
     {&Rules::slice, "Slice"},
     {&Rules::gather, "Gather"},
+    {&Rules::gather_nd, "GatherND"},
     {&Rules::like_indices, "GatherElements"},
     {&Rules::pad, "Pad"},
     {&Rules::same_rank, "DepthToSpace Resize SpaceToDepth Upsample"},

@@ -1,8 +1,8 @@
 // What is known of each value before the model runs: its type, its shape and, if it is small, its elements.
 //
 // Only what the operators guarantee counts as known. Exporters often give one name to axes that differ, and leave
-// value_info stale, so each open axis of an input is an unknown of its own. There is one exception: caches that are
-// declared alike have one length.
+// value_info stale, so each open axis of an input is an unknown of its own. The exceptions are caches that are
+// declared alike, which have one length, and the open axis of a Reshape that the dynamo exporter wrote.
 #pragma once
 
 #include <cstddef>

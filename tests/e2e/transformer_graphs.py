@@ -25,6 +25,7 @@ CHOICES = {
     "cache": (False, True),
     "biases": (False, True),
     "branches": (False, True),
+    "indexing": ("plain", "dynamo"),
 }
 
 # Each with the operator that it must keep out of the result, and the style in which it shows.
@@ -60,6 +61,7 @@ class Style:
     cache: bool = True
     biases: bool = False
     branches: bool = False
+    indexing: str = "plain"
     flaw: str = ""
 
 
@@ -75,6 +77,8 @@ def random_style(seed, flaw=""):
         chosen["branches"] = False
     if chosen["norm"] == "layer operator":
         chosen["opset"] = max(chosen["opset"], 17)
+    if chosen["opset"] < 14:
+        chosen["indexing"] = "plain"
     return Style(**chosen, flaw=flaw)
 
 
@@ -134,7 +138,8 @@ class Layer:
         if kind == "layer keras":
             variance = self.along("ReduceMean", op("Mul", centred, centred), 2)
             scale = op("Mul", op("Reciprocal", op("Sqrt", op("Add", variance, epsilon))), gain)
-            return op("Add", op("Mul", x, scale), op("Sub", bias, op("Mul", mean, scale)))
+            shift = op("Mul", mean, scale)
+            return op("Add", op("Mul", x, scale), op("Sub", bias, shift) if self.style.biases else op("Neg", shift))
         if flaw == "norm shows its mean":
             self.g.output(mean, ["b", "n", 1])
         squares = op("Pow", op("Tanh", x) if flaw == "norm of another value" else centred, self.number(2))
@@ -167,7 +172,11 @@ class Layer:
         return self.linear(h, "down", 160, HIDDEN)
 
     def heads(self, x, count):
-        split = self.op("Reshape", x, self.shape(self.size(x, 0), self.size(x, 1), count, WIDTH))
+        if self.style.indexing == "dynamo":
+            sizes = self.shape(self.size("positions", 0), self.size("positions", 1), -1, WIDTH)
+            split = self.op("Reshape", x, sizes, allowzero=1)
+        else:
+            split = self.op("Reshape", x, self.shape(self.size(x, 0), self.size(x, 1), count, WIDTH))
         return self.op("Transpose", split, perm=[0, 2, 1, 3])
 
     def rotated(self, x):
@@ -207,10 +216,14 @@ class Layer:
         op, number, kind = self.op, self.number, self.style.mask
         if kind == "none":
             return scores
-        present = self.along("Unsqueeze", "mask", 1, 2)
+        zero, one = (self.g.constant(value, np.int64) for value in (0, 1))
+        if self.style.indexing == "dynamo":
+            rows = self.along("Unsqueeze", op("Range", zero, self.size("mask", 0), one), 1, 2)
+            present = self.along("Unsqueeze", op("GatherND", "mask", rows), 1)
+        else:
+            present = self.along("Unsqueeze", "mask", 1, 2)
         if kind == "padding":
             return op("Add", scores, op("Mul", op("Sub", number(1), op("Cast", present, to=F32)), number(LOWEST)))
-        zero, one = (self.g.constant(value, np.int64) for value in (0, 1))
         queries = self.along("Unsqueeze", op("Range", op("Sub", total, steps), total, one), 1)
         is_earlier = op("Not", op("Greater", op("Range", zero, total, one), queries))
         seen = op("And", is_earlier, op("Cast", present, to=BOOL))

@@ -32,10 +32,11 @@ Pattern normalised(const Pattern& of) {
 
 Pattern centred() { return named(kCentred, op("Sub", {any(kX), named(kMean, mean(any(kX)))})); }
 
-// x * scale + (bias - mean * scale), as Keras computes it.
+// x * scale + (bias - mean * scale), as Keras computes it, with a bias or without.
 Pattern with_gain_first() {
   const Pattern scale = named(kScale, op("Mul", {inverse_deviation(centred()), any(kGain)}));
-  return op("Add", {op("Mul", {any(kX), scale}), op("Sub", {any(kBias), op("Mul", {any(kMean), any(kScale)})})});
+  const Pattern shift = op("Mul", {any(kMean), any(kScale)});
+  return op("Add", {op("Mul", {any(kX), scale}), either({op("Sub", {any(kBias), shift}), op("Neg", {shift})})});
 }
 
 bool averages_last_axis(Shapes& shapes, const Node& node) {
