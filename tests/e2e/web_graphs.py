@@ -109,6 +109,24 @@ def cached_attention(declared):
     return g.model(domains=(MS,)), feeds, cache
 
 
+WITHOUT_HALF_SHADER = {
+    "Split": lambda g, h: g.op("Sub", g.op("Split", h, out=["left", "right"], axis=2), "right"),
+    "Einsum": lambda g, h: g.op("Einsum", h, h, equation="abik,abjk->abij"),
+    "GatherElements": lambda g, h: g.op("GatherElements", h, g.constant([[[[5, 1, 2]]]], np.int64), axis=3),
+    "GridSample": lambda g, h: g.op("GridSample", h, g.constant([[[[0.5, -0.25], [0.125, 0.5]]]])),
+    "Resize": lambda g, h: g.op("Resize", h, "", g.constant([1, 1, 2, 1]), mode="cubic"),
+    "ThresholdedRelu": lambda g, h: g.op("ThresholdedRelu", h, alpha=0.0),
+}
+
+
+def behind_a_product(operator):
+    """One of WITHOUT_HALF_SHADER, where float16 reaches it."""
+    g = graph()
+    h = g.linear(g.input("x", [1, 2, 4, 64]), "w", 64, 64)
+    g.output(g.op("Neg", WITHOUT_HALF_SHADER[operator](g, h)), [None] * 4)
+    return g.model(17), [{"x": g.normal(1, 2, 4, 64)}]
+
+
 def even_attention(steps, declared, fused):
     """Four queries that share their weight about evenly among `steps` values, which have a mean."""
     g = graph()

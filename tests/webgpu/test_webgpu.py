@@ -190,6 +190,12 @@ def test_attention_decodes_with_a_float32_cache(agrees, declared):
     agrees(web_graphs.cached_attention(declared), modes=("q4f16",))
 
 
+@pytest.mark.parametrize("operator", web_graphs.WITHOUT_HALF_SHADER)
+def test_an_operator_without_a_float16_shader_stays_on_the_gpu(agrees, operator):
+    for result in agrees(web_graphs.behind_a_product(operator), modes=("fp16",))["fp16"].values():
+        assert not result.on_cpu
+
+
 @pytest.mark.parametrize(("declared", "fused"), [(True, True), (False, True), (True, False), (False, False)])
 def test_attention_over_many_steps_loses_no_terms(agrees, declared, fused):
     agrees(web_graphs.even_attention(8192, declared, fused), modes=("fp16",))

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "lower/half/fusions.h"
+#include "options/target.h"
 
 namespace onnxq::half {
 namespace {
@@ -29,10 +30,13 @@ std::size_t mask_input(const Node& attention) {
   return attention.is_standard() ? 3 : (attention.op_type == "GroupQueryAttention" ? 10 : 5);
 }
 
-// Its float16 shader in Transformers.js 4 does not compile.
-bool is_cubic_resize(const Node& node) {
+// Whether a WebGPU back end of the target runs the operator in float32 only. docs/webgpu.md lists what happens else.
+bool lacks_half_shader(const Node& node, const TargetTraits& target) {
   const Attribute* mode = node.is("Resize") ? node.attribute("mode") : nullptr;
-  return mode != nullptr && mode->strings == std::vector<std::string>{"cubic"};
+  const bool is_cubic = mode != nullptr && mode->strings == std::vector<std::string>{"cubic"};
+  const bool in_tjs3 = node.is("Split") || node.is("Einsum") || node.is("GatherElements") || node.is("GridSample");
+  return (target.has_tjs3_webgpu() && in_tjs3) ||
+         (target.has_tjs4_webgpu() && (is_cubic || node.is("ThresholdedRelu")));
 }
 
 bool follows_step(const Port& port) { return port.need == Need::kOfStep; }
@@ -96,7 +100,8 @@ class Chooser {
     };
     if (std::ranges::any_of(step.inputs, out_of_range) || std::ranges::any_of(step.outputs, out_of_range)) return false;
     if (continues_float32_work(flow_, step, ranges_)) return false;
-    if (!settings_.compat && step.node != nullptr && is_cubic_resize(*step.node)) return false;
+    if (!settings_.compat && step.node != nullptr && lacks_half_shader(*step.node, traits(settings_.target)))
+      return false;
     if (!step.outputs.empty() && flow_.is_long_sum[step.outputs[0].value]) return false;
     if (step.effect == Effect::kAttention && !settings_.compat && may_overflow_inside(step, ranges_)) return false;
     if (applies_weight(step, ranges_)) return !(step.effect == Effect::kAttention && takes_raw_mask(step));
