@@ -108,6 +108,8 @@ def load_model(source: Source, weights: list[str], task: str, trust_remote_code:
             settings = type(settings).from_dict(copy.deepcopy(translated))
         if hasattr(settings, "use_pretrained_backbone"):  # It would be downloaded, only to be replaced.
             settings.use_pretrained_backbone = False
+        if timm_models.is_timm(config) and settings.model_args:  # transformers passes the number of classes itself.
+            settings.model_args.pop("num_classes", None)
         # Eager attention traces to plain operators, with no branch that depends on the sample's mask.
         model, info = model_class.from_pretrained(
             folder,
