@@ -57,6 +57,8 @@ function encode(tensors) {
 function offer(ort, provider, runs) {
   let loading = Promise.resolve();
   async function create(file, options) {
+    // The client's own small graphs, such as the one for top-k, come as bytes.
+    if (typeof file !== "string") return ort.InferenceSession.create(file, { executionProviders: ["wasm"] });
     // One at a time, as the clients load them in a browser.
     const own = { ...options, executionProviders: [provider] };
     const session = await (loading = loading.then(async () => ort.InferenceSession.create(await readFile(file), own)));
