@@ -183,6 +183,23 @@ def test_a_large_residual_stream_stays_in_float32(tmp_path):
     assert tensors(path)[nodes(path, "SkipSimplifiedLayerNormalization")[-1].input[2]].dtype == np.float32
 
 
+@pytest.mark.newest
+@pytest.mark.parametrize("turned", [False, True])
+def test_outliers_behind_a_gate_do_not_overflow(tmp_path, turned):
+    """The estimate of the result is 22, as in flan-t5-small, and one neuron takes it past 65504."""
+    g = Graph("main", np.random.RandomState(0))
+    x, signs = g.input("x", [1, 64]), np.sign(g.normal(1, 64))
+    gate, up, down = g.normal(64, 1024, scale=1 / 8), g.normal(64, 1024, scale=1 / 8), g.normal(1024, 64, scale=0.7)
+    gate[:, 7] = up[:, 7] = 2 * signs[0]
+    down[7, 5] = 5
+    h = g.op("Mul", g.op("Relu", g.op("MatMul", x, g.tensor("gate", gate))), g.op("MatMul", x, g.tensor("up", up)))
+    weight = g.op("Transpose", g.tensor("down", down.T.copy()), perm=[1, 0]) if turned else g.tensor("down", down)
+    g.output(g.op("MatMul", h, weight), [1, 64])
+    model, feeds = g.model(), [{"x": signs}]
+    variant = onnx.load(quantize(model, tmp_path, "--no-optimize", modes=["fp16"])["fp16"])
+    assert_close(in_true_half(variant, feeds), infer(model, feeds), TOLERANCE["fp16"])
+
+
 def test_a_blocked_operator_is_not_fused_away(tmp_path):
     model, _ = transformer(dataclasses.replace(ENCODER, mask="none"))
     assert not nodes(quantize(model, tmp_path, modes=["fp16"])["fp16"], "Softmax")

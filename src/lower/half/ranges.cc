@@ -7,12 +7,15 @@
 #include "analyse/statistics.h"
 #include "encode/encoder.h"
 #include "encode/stored_values.h"
+#include "graph/shapes.h"
 
 namespace onnxq::half {
 namespace {
 
 // The largest activations of a transformer are up to a thousand times the estimate of a typical one.
 constexpr double kLargestTypical = 64;
+// A gate multiplies outliers by outliers. Behind one, flan-t5-small reaches 3100 times the estimate.
+constexpr double kGateMargin = 4;
 constexpr double kSmallestTypical = 0x1p-12;
 // Leaves room to add a few constants together.
 constexpr float kLargestConstant = 16384;
@@ -44,14 +47,24 @@ bool is_widened(const Flow& flow, const Port& port, const Range& range) {
   return !range.is_constant && !flow.is_model_input[port.value];
 }
 
+bool keeps_outliers(Effect effect) {
+  return effect == Effect::kOther || effect == Effect::kMove || effect == Effect::kSum || effect == Effect::kMultiply;
+}
+
+// How a product's second input relates to the weight that it is made of.
+enum class Layout : std::uint8_t { kStored, kTurned, kUnknown };
+constexpr int kMostStepsToWeight = 4;
+
 // The number of products that each element of the result sums, where the second input is made of `weight`.
-double summed_depth(const Node& node, const Tensor& weight, bool is_as_stored) {
+double summed_depth(const Node& node, const Tensor& weight, Layout layout) {
   if (!node.is_standard() && node.int_or("K", 0) > 0) return static_cast<double>(node.int_or("K", 0));
   if (weight.rank() < 2 || weight.elements() == 0) return static_cast<double>(weight.elements());
   const auto dim = [&](std::size_t axis) { return static_cast<double>(weight.dims[axis]); };
   const double per_row = static_cast<double>(weight.elements()) / dim(0);
-  if (is_as_stored && node.is("MatMul")) return dim(weight.dims.size() - 2);
-  if (is_as_stored && node.is("Gemm")) return dim(node.int_or("transB", 0) != 0 ? 1 : 0);
+  if (layout != Layout::kUnknown && (node.is("MatMul") || node.is("Gemm"))) {
+    const bool sums_last_axis = (layout == Layout::kTurned) != (node.int_or("transB", 0) != 0);
+    return dim(weight.dims.size() - (sums_last_axis ? 1 : 2));
+  }
   return node.is("Conv") ? per_row : std::min(dim(0), per_row);
 }
 
@@ -71,6 +84,7 @@ struct Operands {
   bool any_epsilon = false;
   bool any_widened = false;
   bool any_raw = false;
+  bool any_projected = false;
   bool any_huge = false;
   bool any_state = false;
   bool any_out_of_range = false;
@@ -212,6 +226,7 @@ class Estimator {
       operands.any_epsilon |= is_epsilon(range);
       operands.any_widened |= is_widened(flow_, input, range);
       operands.any_raw |= range.is_raw;
+      operands.any_projected |= range.is_projected;
       operands.any_huge |= range.may_be_huge;
       operands.any_state |= range.holds_state;
       operands.any_out_of_range |= range.out_of_range;
@@ -237,6 +252,7 @@ class Estimator {
     range.is_raw = !is_weighted && step.effect != Effect::kNorm && (operands.any_raw || range.kind == Kind::kCount);
     if (!context_.settings.compat && !range.is_constant) {
       range.may_be_huge = may_be_huge(step, operands);
+      range.is_projected = is_weighted || (operands.any_projected && keeps_outliers(step.effect));
       range.holds_state = step.effect == Effect::kState || (operands.any_state && !is_weighted);
     }
     if (range.is_constant) {
@@ -360,7 +376,7 @@ class Estimator {
       case Effect::kClip:
         return first;
       case Effect::kMultiply:
-        return operands.product;
+        return operands.product * (input(step, 0).is_projected && second.is_projected ? kGateMargin : 1);
       case Effect::kDivide:
         return second.typical > 0 ? first / second.typical : first;
       case Effect::kPower:
@@ -396,13 +412,27 @@ class Estimator {
     return std::isfinite(value) ? value : 2;
   }
 
+  Layout layout_of(ValueId weight) const {
+    bool is_turned = false;
+    for (int steps = 0; steps < kMostStepsToWeight; ++steps) {
+      if (const auto& stored = flow_.constants[weight])
+        return !is_turned ? Layout::kStored : (stored->rank() == 2 ? Layout::kTurned : Layout::kUnknown);
+      if (context_.settings.compat || flow_.producer[weight] == kNoStep) break;
+      const Node* node = flow_.steps[flow_.producer[weight]].node;
+      if (node == nullptr || !(node->is("Cast") || (node->is("Transpose") && permutation(*node, 2) == Dims{1, 0})))
+        break;
+      is_turned ^= node->is("Transpose");
+      weight = node->input(0);
+    }
+    return Layout::kUnknown;
+  }
+
   double typical_product(const Step& step, const Operands& operands) const {
     const Range& weight = input(step, 1);
     double typical = operands.varying > 1 ? input(step, 0).typical * weight.typical : operands.largest_varying;
     if (weight.is_constant && weight.tensor != nullptr && (weight.is_measured || weight.is_quantized)) {
-      const bool is_as_stored = flow_.constants[step.inputs[1].value] != nullptr;
-      typical =
-          input(step, 0).typical * weight.typical * std::sqrt(summed_depth(*step.node, *weight.tensor, is_as_stored));
+      const double depth = summed_depth(*step.node, *weight.tensor, layout_of(step.inputs[1].value));
+      typical = input(step, 0).typical * weight.typical * std::sqrt(depth);
     }
     typical *= std::abs(step.node->float_or("alpha", 1));
     // Estimates drift over many layers, so only operands that are out of range themselves make a product tiny.
