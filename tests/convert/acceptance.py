@@ -22,8 +22,6 @@ from huggingface_hub import snapshot_download
 from web_runtime import CLIENTS, INSTALLED, adapter_environment
 
 EXACT, AGREEMENT = 1e-4, 0.04
-# Activations that are rounded to 8 bits round otherwise in another runtime.
-AGREEMENT_OF_8_BITS = 0.1
 SMOLLM2, VIT, JOB_SECONDS = "HuggingFaceTB/SmolLM2-135M-Instruct", "google/vit-base-patch16-224", 1800
 
 
@@ -117,11 +115,17 @@ def in_client(subject, repository, client, provider, dtype):
     if "error" in outcome:
         return "**FAIL**"
     sessions = {file: on_cpu(file) for file in {one["file"] for one in outcome["runs"]}}
-    errors = []
+    errors, limit = [], AGREEMENT
     for one in outcome["runs"]:
-        name, wanted = next(iter(sessions[one["file"]](arrays(one["feed"])).items()))
+        feed = arrays(one["feed"])
+        name, wanted = next(iter(sessions[one["file"]](feed).items()))
         errors.append(relative_error(arrays(one["outputs"])[name], wanted))
-    return cell(max(errors), AGREEMENT_OF_8_BITS if dtype == "q8" else AGREEMENT)
+        if dtype == "q8":
+            # Each runtime rounds the activations its own way, so two that are as close to float can be twice that apart.
+            exact = on_cpu(one["file"].replace("_quantized.onnx", ".onnx"))(feed)[name]
+            limit = max(limit, 2 * relative_error(wanted, exact))
+    print(f"    the limit is {limit:.2g}", file=sys.stderr)
+    return cell(max(errors), limit)
 
 
 def cell(error, limit):
