@@ -79,6 +79,23 @@ void extract_preprocessor(const fs::path& root, FileTexts& files) {
   }
 }
 
+// Older checkpoints leave the class to transformers, which goes by the type of the model. Transformers.js does not.
+void name_image_processor(const fs::path& root, FileTexts& files) {
+  static const Json kClasses = {{"clip", "CLIPImageProcessor"},
+                                {"dinov2", "BitImageProcessor"},
+                                {"siglip", "SiglipImageProcessor"},
+                                {"vit", "ViTImageProcessor"}};
+  Json settings = read_object(root, "preprocessor_config.json");
+  if (settings.empty() || settings.contains("image_processor_type") || settings.contains("feature_extractor_type"))
+    return;
+  const Json config = read_object(root, "config.json");
+  const Json encoder = config.value("encoder", Json());
+  const Json type = (encoder.is_object() ? encoder : config).value("model_type", Json());
+  if (!type.is_string() || !kClasses.contains(type.get<std::string>())) return;
+  settings["image_processor_type"] = kClasses.at(type.get<std::string>());
+  files["preprocessor_config.json"] = text_of(settings);
+}
+
 // Transformers.js 2 reads "a b", and fails on the newer ["a", "b"].
 void join_merges(const fs::path& root, FileTexts& files) {
   Json tokenizer = read_object(root, "tokenizer.json");
@@ -138,6 +155,7 @@ FileTexts adapted_companions(const fs::path& root, bool joins_any_merges) {
   FileTexts files;
   complete_tokenizer_config(root, files);
   extract_preprocessor(root, files);
+  name_image_processor(root, files);
   if (std::error_code absent; joins_any_merges || fs::file_size(root / "tokenizer.json", absent) <= kLargestJoined)
     join_merges(root, files);
   return files;

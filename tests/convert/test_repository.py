@@ -48,6 +48,15 @@ def test_what_transformers_assumes_is_spelled_out(tmp_path):
     assert read(tmp_path / "out" / "preprocessor_config.json") == {"size": 7}
 
 
+@pytest.mark.parametrize("name", ["vit", "vit-gpt2"])
+def test_an_old_image_processor_gets_its_class(name, tmp_path):
+    source = checkpoints.save(CASES[name], tmp_path / "source")
+    (source / "preprocessor_config.json").write_text('{"size": 32}')
+    convert(source, tmp_path / "out", "--float-only")
+    settings = read(tmp_path / "out" / "preprocessor_config.json")
+    assert settings == {"size": 32, "image_processor_type": "ViTImageProcessor"}
+
+
 def test_a_missing_tokenizer_is_a_warning(source, tmp_path):
     (warning,) = convert(source, tmp_path / "out", "--float-only")["warnings"]
     assert "tokenizer.json" in warning
