@@ -135,6 +135,8 @@ def cell(error, limit):
 def row(name, subject, scratch):
     source, out, fast = fetch(subject, scratch), scratch / "default", scratch / "webgpu"
     run("convert", source, "-o", out, "--task", subject.task, "--modes", "q8", "q4f16", env={"PATH": ""})
+    if (out / "vocab.txt").exists() and not (out / "tokenizer.json").exists():  # As the warning advises.
+        transformers.AutoTokenizer.from_pretrained(source).backend_tokenizer.save(str(out / "tokenizer.json"))
     errors = Comparison(checkpoints.load(source, subject.model), out).errors()
     cells = [name, "Random" if subject.random else subject.repository, cell(max(errors.values()), EXACT)]
     for provider, dtype in {"wasm": "q8", "webgpu": "q4f16"}.items():
