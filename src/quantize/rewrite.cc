@@ -83,6 +83,7 @@ class Rewriter {
     }
     joined.tensor = balancer_.joined(matrices, joined.channels.axis);
     if (joined.channels.axis == Axis::kRows) joined.channels.rows = joined.tensor->dims.front();
+    for (Reader& reader : joined.readers) reader.channels = joined.channels;
   }
 
   void store(const Weight& planned, const Scheme& scheme) {

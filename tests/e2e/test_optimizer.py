@@ -151,14 +151,18 @@ def test_balancing_folds_into_norms_and_the_product_before(tmp_path, scheme):
     assert_close(infer(folded, feeds), infer(model, feeds), TOLERANCE["q4"])
 
 
-def test_products_of_one_value_become_one(tmp_path):
+@pytest.mark.parametrize("turned", [False, True])
+def test_products_of_one_value_become_one(tmp_path, turned):
     g = Graph("main", np.random.RandomState(0))
     h = g.op("Tanh", g.input("x", ["n", 128]))
     for name in "qkv":
-        g.output(g.op("Tanh", g.linear(h, name, 128, 128)), ["n", 128])
+        weight = g.weight(name, 128, 128)
+        product = g.op("MatMul", h, g.op("Transpose", weight, perm=[1, 0]) if turned else weight)
+        g.output(g.op("Tanh", product), ["n", 128])
     model, feeds = g.model(), g.x_feed(128)
     path = quantize(model, tmp_path, modes=["q4"])["q4"]
     assert len(balancing_steps(path)) == len(nodes(path, "MatMulNBits")) == 1
+    assert onnx.helper.make_attribute("accuracy_level", 4) in nodes(path, "MatMulNBits")[0].attribute
     assert_close(infer(path, feeds), infer(model, feeds), TOLERANCE["q4"])
 
 
