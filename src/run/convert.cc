@@ -206,6 +206,7 @@ class Run {
     stage(options_.output / kRepositoryConfigName, corrected ? corrected->text : config_);
     quantizer_.workers().checkpoint();
     std::vector<fs::path> inputs;
+    inputs.reserve(built_.files.size());
     for (const NamedSourcePtr& file : built_.files) inputs.push_back(file->path());
     folders_->publish(inputs);
   }

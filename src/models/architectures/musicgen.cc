@@ -11,6 +11,7 @@ Value sinusoids(const Value& places, std::int64_t width) {
   const std::int64_t half = width / 2;
   const auto decay = static_cast<float>(-std::log(10000.0) / static_cast<double>(half - 1));
   std::vector<float> frequencies;
+  frequencies.reserve(half);
   for (std::int64_t pair = 0; pair < half; ++pair)
     frequencies.push_back(static_cast<float>(std::exp(static_cast<double>(static_cast<float>(pair) * decay))));
   const Value radians = cast(unsqueeze(places, {1}), ElementType::kFloat) * numbers(frequencies);
@@ -48,6 +49,7 @@ Part decoder_part(const Config& config, const Module& root, std::int64_t codeboo
   x = stack.layer.norm(stack.decode(x + sinusoids(decoder.places(), width), model, decoder, memory),
                        model["layer_norm"]);
   std::vector<Value> logits;
+  logits.reserve(codebooks);
   for (std::int64_t book = 0; book < codebooks; ++book)
     logits.push_back(linear(x, root["decoder.lm_heads"][book], width, codes, false));
   part.output("logits", op("Reshape", {concat(logits, 1), concat({list({-1}), sizes_of(rows, 1), list({codes})}, 0)}),

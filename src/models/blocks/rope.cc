@@ -23,7 +23,7 @@ constexpr auto kKnownKeys = std::to_array<std::string_view>(
 
 Config find_parameters(const Config& config, const RopeKeys& keys) {
   if (keys.is_scaled && config.find("rope_scaling")) return config.section("rope_scaling");
-  const Config all = config.section("rope_parameters");
+  Config all = config.section("rope_parameters");
   if (keys.layer_type.empty()) return all;
   for (const JsonField& member : all.field().members()) {
     if (!member.key().ends_with("_attention")) all.refuse(member.key());
