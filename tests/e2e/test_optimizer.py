@@ -190,15 +190,17 @@ def test_a_large_residual_stream_stays_in_float32(tmp_path):
 @pytest.mark.newest
 @pytest.mark.parametrize("turned", [False, True])
 def test_outliers_behind_a_gate_do_not_overflow(tmp_path, turned):
-    """The estimate of the result is 22, as in flan-t5-small, and one neuron takes it past 65504."""
+    """As in flan-t5: one neuron takes the first layer past 65504, and only the second has a telling estimate."""
     g = Graph("main", np.random.RandomState(0))
     x, signs = g.input("x", [1, 64]), np.sign(g.normal(1, 64))
-    gate, up, down = g.normal(64, 1024, scale=1 / 8), g.normal(64, 1024, scale=1 / 8), g.normal(1024, 64, scale=0.7)
-    gate[:, 7] = up[:, 7] = 2 * signs[0]
-    down[7, 5] = 5
-    h = g.op("Mul", g.op("Relu", g.op("MatMul", x, g.tensor("gate", gate))), g.op("MatMul", x, g.tensor("up", up)))
-    weight = g.op("Transpose", g.tensor("down", down.T.copy()), perm=[1, 0]) if turned else g.tensor("down", down)
-    g.output(g.op("MatMul", h, weight), [1, 64])
+    for layer, (scale, outlier) in enumerate([(0.2, 5), (0.8, 0)]):
+        gate, up, down = (g.normal(*shape) for shape in [(64, 1024), (64, 1024), (1024, 64)])
+        gate[:, 7] = up[:, 7] = 16 * signs[0] * bool(outlier)
+        down[7, 5] = outlier / scale
+        gates, ups = (g.op("MatMul", x, g.tensor(f"{name}{layer}", w / 8)) for name, w in [("g", gate), ("u", up)])
+        weight = g.tensor(f"down{layer}", (down.T.copy() if turned else down) * scale)
+        weight = g.op("Transpose", weight, perm=[1, 0]) if turned else weight
+        g.output(g.op("MatMul", g.op("Mul", g.op("Relu", gates), ups), weight), [1, 64])
     model, feeds = g.model(), [{"x": signs}]
     variant = onnx.load(quantize(model, tmp_path, "--no-optimize", modes=["fp16"])["fp16"])
     assert_close(in_true_half(variant, feeds), infer(model, feeds), TOLERANCE["fp16"])

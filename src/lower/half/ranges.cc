@@ -14,8 +14,8 @@ namespace {
 
 // The largest activations of a transformer are up to a thousand times the estimate of a typical one.
 constexpr double kLargestTypical = 64;
-// A gate multiplies outliers by outliers. Behind one, flan-t5-small reaches 3100 times the estimate.
-constexpr double kGateMargin = 4;
+// A gate multiplies outliers by outliers.
+constexpr double kGateMargin = 3;
 constexpr double kSmallestTypical = 0x1p-12;
 // Leaves room to add a few constants together.
 constexpr float kLargestConstant = 16384;
@@ -99,6 +99,21 @@ class Estimator {
       if (flow_.constants[value]) ranges_[value] = of_constant(*flow_.constants[value]);
       ranges_[value].is_raw = flow_.is_model_input[value];
     }
+    follow_steps();
+    // Which layer makes the massive activations cannot be told: in flan-t5-base it is one with a small estimate.
+    distrusts_gates_ = std::ranges::any_of(flow_.steps, [&](const Step& step) {
+      return projects_gate(step) && ranges_[step.outputs[0].value].typical > kLargestTypical;
+    });
+    if (distrusts_gates_) follow_steps();
+    if (!context_.observed.empty()) spread_overflow_back();
+    for (std::size_t value = 0; value < ranges_.size(); ++value) {
+      ranges_[value].out_of_range |= ranges_[value].may_be_huge || needs_float32(value);
+    }
+    return std::move(ranges_);
+  }
+
+ private:
+  void follow_steps() {
     for (int round = 0; round < analysis_rounds(flow_); ++round) {
       for (const Step& step : flow_.steps) {
         const Range result = of_result(step);
@@ -111,14 +126,16 @@ class Estimator {
           ranges_[step.node->output(3)] = {.typical = kUnbounded, .out_of_range = true};
       }
     }
-    if (!context_.observed.empty()) spread_overflow_back();
-    for (std::size_t value = 0; value < ranges_.size(); ++value) {
-      ranges_[value].out_of_range |= ranges_[value].may_be_huge || needs_float32(value);
-    }
-    return std::move(ranges_);
   }
 
- private:
+  bool projects_gate(const Step& step) const {
+    return !step.outputs.empty() && input(step, 0).is_gated && applies_weight(step, ranges_);
+  }
+
+  bool is_gate(const Step& step) const {
+    return step.effect == Effect::kMultiply && input(step, 0).is_projected && input(step, 1).is_projected;
+  }
+
   // Under --compat, both results of such a norm count as the sum.
   bool has_own_sum(const Step& step) const { return !context_.settings.compat && is_norm_of_sum(*step.node); }
 
@@ -249,10 +266,12 @@ class Estimator {
                         step.effect != Effect::kCounting && step.effect != Effect::kFloatOnly;
     range.kind = kind_of(step, operands, is_weighted);
     range.typical = std::min(typical_of(step, operands), kUnbounded);
+    if (distrusts_gates_ && projects_gate(step)) range.typical = std::max(range.typical, 2 * kLargestTypical);
     range.is_raw = !is_weighted && step.effect != Effect::kNorm && (operands.any_raw || range.kind == Kind::kCount);
     if (!context_.settings.compat && !range.is_constant) {
       range.may_be_huge = may_be_huge(step, operands);
       range.is_projected = is_weighted || (operands.any_projected && keeps_outliers(step.effect));
+      range.is_gated = is_gate(step) || (input(step, 0).is_gated && keeps_outliers(step.effect));
       range.holds_state = step.effect == Effect::kState || (operands.any_state && !is_weighted);
     }
     if (range.is_constant) {
@@ -376,7 +395,7 @@ class Estimator {
       case Effect::kClip:
         return first;
       case Effect::kMultiply:
-        return operands.product * (input(step, 0).is_projected && second.is_projected ? kGateMargin : 1);
+        return operands.product * (is_gate(step) ? kGateMargin : 1);
       case Effect::kDivide:
         return second.typical > 0 ? first / second.typical : first;
       case Effect::kPower:
@@ -443,6 +462,7 @@ class Estimator {
   const Flow& flow_;
   RewriteContext& context_;
   std::vector<Range> ranges_;
+  bool distrusts_gates_ = false;
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ struct Range {
   bool is_quantized = false;  // A part of a quantized weight, whose size `typical` gives.
   bool is_raw = false;        // Comes from an input or a count, with no weight applied on the way.
   bool is_projected = false;  // Grows with the result of a product with a weight, and so has its outliers.
+  bool is_gated = false;      // The product of two such values, with no weight applied since.
   bool out_of_range = false;  // It may be too large or too small for float16, or the user wants it left alone.
   bool is_masked = false;     // It may hold a huge constant, whether or not the calibration's inputs put one there.
   bool overflows = false;     // The calibration found it too large, or a value next to it if it is new.
