@@ -121,7 +121,7 @@ def in_client(subject, repository, client, provider, dtype):
         name, wanted = next(iter(sessions[one["file"]](feed).items()))
         errors.append(relative_error(arrays(one["outputs"])[name], wanted))
         if dtype == "q8":
-            # Each runtime rounds the activations its own way, so two that are as close to float can be twice that apart.
+            # Each runtime rounds activations its own way, so two as close to float can be twice that apart.
             exact = on_cpu(one["file"].replace("_quantized.onnx", ".onnx"))(feed)[name]
             limit = max(limit, 2 * relative_error(wanted, exact))
     print(f"    the limit is {limit:.2g}", file=sys.stderr)
