@@ -21,8 +21,8 @@ class Tracer {
  public:
   Tracer(ModelGraph& model, const Settings& settings) : model_(model), operators_(model), settings_(settings) {
     const std::size_t count = model.values.size();
-    flow_.is_long_sum = settings.compat ? std::vector<bool>(count) : find_long_sums(model);
     flow_.types = infer_types(model);
+    flow_.is_long_sum = settings.compat ? std::vector<bool>(count) : find_long_sums(model, flow_.types);
     flow_.origin.resize(count);
     std::iota(flow_.origin.begin(), flow_.origin.end(), kAbsent);
     flow_.producer.resize(count, kNoStep);

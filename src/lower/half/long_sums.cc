@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <utility>
 
 #include "graph/editor.h"
 #include "graph/shapes.h"
@@ -25,16 +24,15 @@ bool may_be_long(std::int64_t steps) { return steps < 0 || steps > kMostHalfStep
 
 }  // namespace
 
-std::vector<bool> find_long_sums(ModelGraph& model) {
+std::vector<bool> find_long_sums(ModelGraph& model, const std::vector<InferredType>& types) {
   std::vector<bool> found(model.values.size());
   bool is_needed = false;
   for_each_node(model.graph,
                 [&](const Node& node) { is_needed = is_needed || node.is("Softmax") || is_uncached_attention(node); });
   if (!is_needed) return found;
 
-  std::vector<InferredType> types = infer_types(model);
   Editor editor(model);
-  Shapes shapes(editor, std::move(types));
+  Shapes shapes(editor, types);
   std::vector<bool> holds_shares(found.size());
   const auto is_shares = [&](ValueId value) -> bool { return holds_shares[value]; };
   editor.walk([&](const Node& node) {
