@@ -42,7 +42,7 @@ class Model {
 // A variant of a model, named as Transformers.js names its dtypes.
 enum class Mode : std::uint8_t { kFp16, kQ8, kInt8, kUint8, kQ4, kQ4f16, kBnb4, kQ2, kQ2f16 };
 // The runtimes that the output must load in.
-enum class Target : std::uint8_t { kDefault, kTjs2, kWasm, kTjs4, kOrt, kWebGpu };
+enum class Target : std::uint8_t { kDefault, kTjs2, kWasm, kTjs4, kOrt, kWebGpu, kOnnx };
 // How 4-bit and 2-bit scales are found: by search, or by plain round-to-nearest.
 enum class Method : std::uint8_t { kSearch, kRtn };
 enum class WeightType : std::uint8_t { kQInt8, kQUInt8 };
@@ -94,7 +94,9 @@ struct QuantizeOptions {
   // Called now and then on the calling thread. Returning false cancels the run and leaves no output.
   std::function<bool(const Progress&)> progress;
 
-  bool optimize = true;  // Simplify the graph and fuse its operators first. `compat` never does.
+  bool optimize = true;    // Simplify the graph and fuse its operators first. `compat` never does.
+  bool refine = true;      // In q4 and q4f16, give the few channels that matter most a second four bits.
+  bool q8_blocks = false;  // In the 8-bit modes, multiply in blocks by MatMulNBits. Not every target loads that.
 };
 
 // What the optimiser made of one kind of pattern.

@@ -117,4 +117,17 @@ bool follows_nonlinearity(const Usage& usage, ValueId activation) {
   return tracer.is_nonlinear(tracer.origin(activation), 3);
 }
 
+bool is_attention(const Usage& usage, const Node* node) {
+  return is_any(node, {"MultiHeadAttention", "GroupQueryAttention"}) ||
+         (is_any(node, {"MatMul"}) && is_any(usage.producer(node->input(0)), {"Softmax"}));
+}
+
+bool follows_attention(const Usage& usage, ValueId activation) {
+  const Tracer tracer(usage);
+  const Node* node = tracer.origin(activation);
+  for (int step = 0; step < kMostSteps && is_any(node, {"Transpose", "Mul"}); ++step)
+    node = tracer.origin(node->input(0));
+  return is_attention(usage, node);
+}
+
 }  // namespace onnxq

@@ -19,4 +19,9 @@ std::optional<Norm> find_norm(const Usage& usage, ValueId activation, std::int64
 // Whether `activation` comes from a rectifier or a gate such as GELU, whose rows differ widely in size.
 bool follows_nonlinearity(const Usage& usage, ValueId activation);
 
+// A fused attention, or the product of a softmax with the values.
+bool is_attention(const Usage& usage, const Node* node);
+// Whether `activation` is the result of one, with its heads merged.
+bool follows_attention(const Usage& usage, ValueId activation);
+
 }  // namespace onnxq

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "encode/stored_values.h"
 
 namespace onnxq {
@@ -51,27 +52,33 @@ std::vector<float> relative_to_median(std::vector<float> sizes) {
   return sizes;
 }
 
-std::vector<float> activation_profile(const Norm& norm) {
-  std::vector<float> sizes = read_floats(*norm.gain);
-  const std::vector<float> bias = norm.bias ? read_floats(*norm.bias) : std::vector<float>(sizes.size());
-  for (std::size_t step = 0; step < sizes.size(); ++step) {
-    sizes[step] = std::sqrt((sizes[step] * sizes[step]) + (bias[step] * bias[step]));
-  }
-  return relative_to_median(std::move(sizes));
-}
-
-std::vector<float> weight_profile(const Weight& weight, std::int64_t most_channels) {
+std::vector<float> mean_magnitudes(const Weight& weight, std::int64_t most_channels) {
   std::vector<float> sizes(static_cast<std::size_t>(weight.depth()));
+  std::int64_t count = std::min(weight.columns(), most_channels);
   if (weight.channels.axis == Axis::kColumns) {
-    for_sampled_rows(weight, 1, std::min(weight.columns(), most_channels),
+    for_sampled_rows(weight, 1, count,
                      [&](std::int64_t row, std::span<const float> values) { sizes[row] = sum_of_magnitudes(values); });
   } else {
-    for_sampled_rows(weight, std::max<std::int64_t>(1, weight.channels.rows / most_channels), weight.columns(),
-                     [&](std::int64_t, std::span<const float> values) {
-                       for (std::size_t step = 0; step < sizes.size(); ++step) sizes[step] += std::abs(values[step]);
-                     });
+    const std::int64_t step = std::max<std::int64_t>(1, weight.channels.rows / most_channels);
+    count = ceil_div(weight.channels.rows, step);
+    for_sampled_rows(weight, step, weight.columns(), [&](std::int64_t, std::span<const float> values) {
+      add_magnitudes({values, 1, values.size(), true}, sizes);
+    });
   }
-  return relative_to_median(std::move(sizes));
+  for (float& size : sizes) size /= static_cast<float>(count);
+  return sizes;
+}
+
+void add_magnitudes(const kernels::Channels& channels, std::span<float> sums) {
+  if (!channels.are_rows) {
+    for (std::size_t step = 0; step < channels.depth; ++step)
+      sums[step] += sum_of_magnitudes(channels.values.subspan(step * channels.count, channels.count));
+    return;
+  }
+  for (std::size_t channel = 0; channel < channels.count; ++channel) {
+    const std::span<const float> values = channels.values.subspan(channel * channels.depth, channels.depth);
+    for (std::size_t step = 0; step < values.size(); ++step) sums[step] += std::abs(values[step]);
+  }
 }
 
 }  // namespace onnxq

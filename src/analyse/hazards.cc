@@ -32,7 +32,7 @@ constexpr std::int64_t kLeastJudgedChannels = 4;
 
 // Of the largest of `features` equal stretches of the weight's depth to the smallest that is not zero.
 float feature_span(const Weight& weight, std::int64_t features) {
-  const std::vector<float> profile = weight_profile(weight, kSampledChannels);
+  const std::vector<float> profile = relative_to_median(mean_magnitudes(weight, kSampledChannels));
   const auto stretch = static_cast<std::size_t>(weight.depth() / features);
   float low = std::numeric_limits<float>::max();
   float high = 0;

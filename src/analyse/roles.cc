@@ -76,6 +76,9 @@ constexpr auto kStandardRules = std::to_array<Rule>({
 constexpr auto kMicrosoftRules = std::to_array<Rule>({
     {"Attention", 1, 1, Role::kAttention},
     {"EmbedLayerNormalization", 2, 4, Role::kLinear},
+    {"MoE", 2, 2, Role::kExperts},
+    {"MoE", 4, 4, Role::kExperts},
+    {"MoE", 6, 6, Role::kExperts},
     {"MultiHeadAttention", 0, 3, Role::kTerm},
     {"MultiHeadAttention", 5, 7, Role::kTerm},
     {"RotaryEmbedding", 0, 0, Role::kTerm},

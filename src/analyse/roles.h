@@ -14,6 +14,7 @@ enum class Role : std::uint8_t {
   kConv,       // The filters of a Conv.
   kLstm,       // W or R of an LSTM.
   kAttention,  // The merged projections of a com.microsoft Attention.
+  kExperts,    // The stacked matrices of a com.microsoft MoE.
   kLinear,     // The coefficients of any other sum of products.
   kTerm,       // An operand whose small errors stay small, such as a table of positions that is added.
   kMoved,      // The values are only rearranged: what reads the outputs decides.

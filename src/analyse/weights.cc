@@ -105,6 +105,7 @@ class WeightFinder {
         settle(tensor.rank() >= 3 && node.output() != kAbsent, {tensor.dims.front(), Axis::kRows}, Role::kLinear);
         break;
       case Role::kLstm:
+      case Role::kExperts:
         settle(tensor.rank() == 3, last_axis_channels(tensor, Axis::kRows), Role::kLinear);
         break;
       default:

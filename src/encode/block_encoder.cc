@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "encode/encoder.h"
 #include "encode/encoder_cache.h"
@@ -18,6 +19,40 @@ constexpr int kWideScales = 4;
 // Fewer would make the reads of a matrix whose channels are columns too short.
 constexpr std::uint64_t kChannelsWithFeedback = 2 * kernels::kStrip;
 
+// Their errors then stay in the cache.
+constexpr std::uint64_t kChannelsRefinedAtOnce = 64;
+
+// A channel's errors e cost sum(importance e^2) + sum(mean e)^2. These shares minimise that, if later steps are free.
+std::vector<float> drift_shares(const std::vector<float>& mean, const std::vector<float>& importance) {
+  std::vector<float> shares(mean.size());
+  float freedom = 1;
+  for (std::size_t step = mean.size(); step-- > 0;) {
+    freedom += mean[step] * mean[step] / importance[step];
+    shares[step] = mean[step] / importance[step] / freedom;
+  }
+  return shares;
+}
+
+// What one channel of `values` has lost in `encoded`.
+void find_errors(const kernels::Channels& values, const kernels::BlockCodecat& format,
+                 const kernels::BlockOutput& encoded, std::size_t channel, std::span<float> errors) {
+  const auto bits = static_cast<std::size_t>(format.bits);
+  const std::size_t blocks = ceil_div(values.depth, format.block_size);
+  const std::span<const std::uint32_t> words = encoded.codes.subspan(channel * blocks * format.block_size * bits / 32);
+  const std::size_t start = values.are_rows ? channel * values.depth : channel;
+  const std::size_t stride = values.are_rows ? 1 : values.count;
+  for (std::size_t block = 0; block < blocks; ++block) {
+    const float scale = encoded.scales[channel * blocks + block];
+    const int zero = encoded.zeros[channel * blocks + block];
+    const std::size_t end = std::min(values.depth, (block + 1) * format.block_size);
+    for (std::size_t step = block * format.block_size; step < end; ++step) {
+      const auto code = static_cast<int>(words[step * bits / 32] >> (step * bits % 32) & ((1U << bits) - 1));
+      const float value = values.values[start + step * stride] * (values.factors.empty() ? 1 : values.factors[step]);
+      errors[step] = value - static_cast<float>(code - zero) * scale;
+    }
+  }
+}
+
 struct PreparedFeedback final : Preparation {
   PreparedFeedback(const BlockSpec& spec, Workers& workers) : hessian(spec, workers) {}
 
@@ -32,12 +67,20 @@ class BlockEncoder final : public Encoder {
         shape_(oriented(matrix(), spec.channels)),
         format_{spec.bits, static_cast<std::size_t>(spec.block_size), spec.symmetric,
                 spec.rule == BlockSpec::Rule::kSearch, spec.scale_type == ElementType::kHalf} {
-    require(spec.bits == 2 || spec.bits == 4, "2 or 4 bits");
+    require(spec.bits == 2 || spec.bits == 4 || (spec.bits == 8 && !format_.search),
+            "2 or 4 bits, or 8 without a search");
     require(is_float_or_half(spec.scale_type), "scales of float32 or float16");
     require(spec.spare_channels >= 0, "a count of spare channels");
     require_block_size(spec.block_size);
     require_depth(spec.factors, shape_.columns);
     require_depth(spec.importance, shape_.columns);
+    require_depth(spec.mean, shape_.columns);
+    require(spec.first_refined >= 0 && spec.refined >= 0 && refined().end() <= shape_.rows,
+            "refined channels that exist");
+    if (spec.mean) {
+      require(format_.half_scales && spec.importance && !has_feedback(), "float16 scales and importance for a mean");
+      drift_shares_ = drift_shares(*spec.mean, *spec.importance);
+    }
     if (!has_feedback()) return;
     require(format_.search && format_.half_scales && spec.importance,
             "a search, float16 scales and importance for feedback");
@@ -45,7 +88,9 @@ class BlockEncoder final : public Encoder {
             "a Hessian of the depth");
   }
 
-  std::uint64_t channels() const { return shape_.rows + static_cast<std::uint64_t>(spec_.spare_channels); }
+  std::uint64_t channels() const {
+    return shape_.rows + refined().size + static_cast<std::uint64_t>(spec_.spare_channels);
+  }
   std::uint64_t blocks() const { return ceil_div(shape_.columns, format_.block_size); }
   std::uint64_t codes_per_byte() const { return 8 / static_cast<std::uint64_t>(format_.bits); }
   std::uint64_t block_bytes() const { return format_.block_size / codes_per_byte(); }
@@ -56,7 +101,8 @@ class BlockEncoder final : public Encoder {
     if (has_feedback()) {
       return {oriented({kChannelsWithFeedback, shape_.columns}, spec_.channels), spec_.channels == Axis::kRows, true};
     }
-    const std::uint64_t depth = format_.block_size * (format_.symmetric ? 1 : codes_per_byte());
+    const std::uint64_t depth =
+        spec_.mean ? shape_.columns : format_.block_size * (format_.symmetric ? 1 : codes_per_byte());
     return {oriented({1, depth}, spec_.channels), spec_.channels == Axis::kRows};
   }
 
@@ -75,9 +121,11 @@ class BlockEncoder final : public Encoder {
       const auto work = scratch.take<float>(kernels::feedback_work_size(depth.size, format_.block_size));
       kernels::encode_with_feedback(values, format_, prepared->hessian.feedback(), work, out);
     } else {
-      kernels::encode_blocks(values, format_, steps_of(spec_.importance, depth), out);
+      kernels::encode_blocks(values, format_, steps_of(spec_.importance, depth), out,
+                             {steps_of(spec_.mean, depth), drift_shares_});
     }
     write(region, out, outputs, scratch);
+    write_refinements(values, region, out, outputs, scratch);
     if (channels.first + channels.size == shape_.rows) write_spare_channels(region.columns, out, outputs, scratch);
   }
 
@@ -90,6 +138,31 @@ class BlockEncoder final : public Encoder {
             scratch.take<std::uint8_t>(region.size())};
   }
 
+  Interval refined() const {
+    return {static_cast<std::uint64_t>(spec_.first_refined), static_cast<std::uint64_t>(spec_.refined)};
+  }
+
+  void write_refinements(const kernels::Channels& values, const Region& region, const kernels::BlockOutput& encoded,
+                         const Outputs& outputs, Scratch& scratch) const {
+    const std::uint64_t end = std::min(region.rows.end(), refined().end());
+    for (std::uint64_t first = std::max(region.rows.first, refined().first); first < end;
+         first += kChannelsRefinedAtOnce) {
+      const Scratch::Scope scope(scratch);
+      const std::uint64_t count = std::min(kChannelsRefinedAtOnce, end - first);
+      const auto errors = scratch.take<float>(count * values.depth);
+      for (std::uint64_t channel = 0; channel < count; ++channel) {
+        find_errors(values, format_, encoded, first - region.rows.first + channel,
+                    errors.subspan(channel * values.depth, values.depth));
+      }
+      const Region again{{shape_.rows + first - refined().first, count}, region.columns};
+      const kernels::BlockOutput out = take_output(again, scratch);
+      kernels::BlockCodecat plain = format_;
+      plain.search = false;
+      kernels::encode_blocks({errors, count, values.depth, true}, plain, {}, out);
+      write(again, out, outputs, scratch);
+    }
+  }
+
   // `room` is that of at least one channel, and is overwritten.
   void write_spare_channels(const Interval& columns, const kernels::BlockOutput& room, const Outputs& outputs,
                             Scratch& scratch) const {
@@ -98,7 +171,7 @@ class BlockEncoder final : public Encoder {
     std::ranges::fill(zeros.codes, 0);
     std::ranges::fill(zeros.scales, 0);
     std::ranges::fill(zeros.zeros, 0);
-    for (std::uint64_t channel = shape_.rows; channel < channels(); ++channel) {
+    for (std::uint64_t channel = shape_.rows + refined().size; channel < channels(); ++channel) {
       write({{channel, 1}, columns}, zeros, outputs, scratch);
     }
   }
@@ -138,6 +211,7 @@ class BlockEncoder final : public Encoder {
   BlockSpec spec_;
   Shape shape_;  // [channels, depth]
   kernels::BlockCodecat format_;
+  std::vector<float> drift_shares_;
 };
 
 BlockTensors make_tensors(const TensorPtr& source, const BlockSpec& spec) {
@@ -157,6 +231,7 @@ BlockTensors Encoders::blocks(const TensorPtr& source, const BlockSpec& spec) {
   BlockSpec key = spec;
   key.factors = cache_->shared(*source, spec.factors);
   key.importance = cache_->shared(*source, spec.importance);
+  key.mean = cache_->shared(*source, spec.mean);
   return cache_->get(*source, key, [&] { return make_tensors(source, key); });
 }
 

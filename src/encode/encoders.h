@@ -64,12 +64,13 @@ struct Hessian {
 struct BlockSpec {
   enum class Rule : std::uint8_t {
     kRound,   // Round to nearest; with 4 bits and `scale_type` of the source, bit-identical to onnxruntime 1.20.1.
-    kSearch,  // The scale, and the zero point if there is one, that give the least weighted squared error.
+    kSearch,  // The scale, and the zero point if there is one, that give the least weighted squared error. Not for 8
+              // bits.
   };
 
   std::int64_t rows = 1;
   Axis channels = Axis::kColumns;
-  int bits = 4;         // 2 or 4
+  int bits = 4;         // 2, 4 or 8
   int block_size = 32;  // A power of two from 16 to 256.
   bool symmetric = false;
   Rule rule = Rule::kSearch;
@@ -80,6 +81,12 @@ struct BlockSpec {
   // rounding errors are fed back, so that they cancel on the inputs that it describes.
   Hessian hessian;
   std::int64_t spare_channels = 0;  // N counts this many more than the source has, which come last and are zero.
+  // In place of a Hessian, with float16 scales and `importance`: the mean of the inputs, after `factors` and in the
+  // units of the importance's root. Rounding errors are fed back, so that they cancel on it.
+  DepthVector mean;
+  // N counts these channels again, between the source's and the spare ones, where they hold their rounding errors.
+  std::int64_t first_refined = 0;
+  std::int64_t refined = 0;
 
   bool operator==(const BlockSpec&) const = default;
 };

@@ -228,12 +228,28 @@ HWY_INLINE void store_codes(const Panel& panel, const Grid& grid, std::size_t bl
   }
 }
 
+// Moves each value to the point of the grid that it is to get.
+HWY_INLINE void round_against_drift(Panel& panel, const Grid& grid, const BlockCodecat& format, const Drift& drift,
+                                    std::size_t first_step, Floats& sum) {
+  const Floats inverse = reciprocal(grid.scale);
+  const Floats top = all(top_code(format));
+  for (std::size_t step = 0; step < panel.depth(); ++step) {
+    const Floats values = panel.at(step);
+    const Floats targets = hn::Add(values, hn::Mul(sum, all(drift.share[first_step + step])));
+    const Floats codes = hn::ConvertTo(kF32, codes_of(targets, inverse, grid.zero, top));
+    const Floats rounded = hn::Mul(hn::Sub(codes, grid.zero), grid.scale);
+    sum = hn::Add(sum, hn::Mul(hn::Sub(values, rounded), all(drift.mean[first_step + step])));
+    panel.set(step, rounded);
+  }
+}
+
 void encode_blocks(const Channels& channels, const BlockCodecat& format, const float* importance,
-                   const BlockOutput& out) {
+                   const BlockOutput& out, const Drift& drift) {
   const std::size_t blocks = (channels.depth + format.block_size - 1) / format.block_size;
   const std::size_t words = format.block_size * static_cast<std::size_t>(format.bits) / 32;
   Panel panel;
   for (std::size_t channel = 0; channel < channels.count; channel += kLanes) {
+    Floats drifted = all(0);
     for (std::size_t block = 0; block < blocks; ++block) {
       const std::size_t step = block * format.block_size;
       panel.load(channels, channel, step, format.block_size);
@@ -243,11 +259,14 @@ void encode_blocks(const Channels& channels, const BlockCodecat& format, const f
         grid = importance != nullptr ? searched_grid<true>(panel, range, grid, format, importance + step)
                                      : searched_grid<false>(panel, range, grid, format, nullptr);
       }
+      if (!drift.mean.empty()) round_against_drift(panel, grid, format, drift, step, drifted);
       const std::size_t index = channel * blocks + block;
       scatter(bits_of(grid.scale), panel.lanes(), &out.scales[index], blocks);
       scatter(hn::ConvertTo(kI32, grid.zero), panel.lanes(), &out.zeros[index], blocks);
       if (format.bits == 4) {
         store_codes<4>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
+      } else if (format.bits == 8) {
+        store_codes<8>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
       } else {
         store_codes<2>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
       }
@@ -265,8 +284,8 @@ namespace onnxq::kernels {
 HWY_EXPORT(encode_blocks);
 
 void encode_blocks(const Channels& channels, const BlockCodecat& format, std::span<const float> importance,
-                   const BlockOutput& out) {
-  ONNXQ_DISPATCH(encode_blocks)(channels, format, importance.empty() ? nullptr : importance.data(), out);
+                   const BlockOutput& out, const Drift& drift) {
+  ONNXQ_DISPATCH(encode_blocks)(channels, format, importance.empty() ? nullptr : importance.data(), out, drift);
 }
 
 }  // namespace onnxq::kernels

@@ -60,6 +60,8 @@ struct Settings {
   std::vector<PlannedWeight> replayed;  // From a recipe, by exact name.
   std::vector<Override> overrides;      // These win over `replayed`.
   bool optimize = true;                 // Never true with `compat`.
+  bool refine = true;
+  bool q8_blocks = false;
 
   bool is_eight_bit() const { return mode == Mode::kQ8 || mode == Mode::kInt8 || mode == Mode::kUint8; }
   bool computes_in_half() const { return mode == Mode::kFp16 || mode == Mode::kQ4f16 || mode == Mode::kQ2f16; }

@@ -18,13 +18,15 @@ struct TargetTraits {
   bool runs_in_wasm;     // Whether speed in WebAssembly matters.
   bool only_wasm;        // Whether nothing else does.
   bool block_operators;  // MatMulNBits of 4 bits, and MatMulBnb4. Without them, blocks are unpacked at load.
-  bool two_bit_matmul;   // MatMulNBits of 2 bits.
+  bool more_widths;      // MatMulNBits of 2 and 8 bits.
   bool block_gather;     // GatherBlockQuantized on packed bytes with zero points.
   bool loads_external_data;
   bool only_q8;              // It looks for no other file.
   bool fused_operators;      // Those of com.microsoft for norms, activations, rotary embeddings and attention.
   bool fuses_cache = false;  // GroupQueryAttention for the decoders that onnxq builds, and a float16 cache.
 
+  // Whether it has no operator but those of the standard.
+  bool is_standard() const { return target == Target::kOnnx; }
   // Whether the WebGPU back end of that version of Transformers.js is among its runtimes.
   bool has_tjs3_webgpu() const { return target == Target::kDefault || target == Target::kWasm; }
   bool has_tjs4_webgpu() const { return has_tjs3_webgpu() || target == Target::kTjs4 || target == Target::kWebGpu; }

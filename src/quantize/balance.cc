@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <numeric>
 #include <vector>
 
 #include "analyse/depth_profile.h"
+#include "quantize/sensitive_weights.h"
 #include "tensor/views.h"
 
 namespace onnxq {
@@ -16,6 +18,11 @@ namespace {
 constexpr double kLeastEnergyShare = 0.02;  // Of the median.
 constexpr double kUnseenRows = 32;          // Each step is granted this many more rows of the median energy.
 constexpr float kLeastShrinkage = 0.02F;
+constexpr std::ptrdiff_t kStepsPerOutlier = 32;
+constexpr float kHighestLevel = 0x1p20F;
+constexpr float kRehearsedFloor = 0.5F;  // Of the typical energy.
+constexpr float kTrustInMean = 0.875F;
+constexpr float kMeanOfFeatureMaps = 0.5F;  // In units of their deviation.
 constexpr float kLargestFactor = 0x1p30F;
 
 float fourth_root(float value) { return std::sqrt(std::sqrt(value)); }
@@ -44,19 +51,68 @@ float shrinkage(const InputStatistics& inputs) {
   return std::max(kLeastShrinkage, depth / (depth + 2 * static_cast<float>(inputs.rows)));
 }
 
-std::vector<float> mean_profile(const std::vector<const Weight*>& weights) {
-  std::vector<float> mean(weights.front()->depth());
-  for (const Weight* weight : weights) {
-    const std::vector<float> profile = weight_profile(*weight);
-    for (std::size_t step = 0; step < mean.size(); ++step)
-      mean[step] += profile[step] / static_cast<float>(weights.size());
-  }
-  return mean;
+// A few rows leave most steps behind a rectifier at zero, so this is no median but the mean of all except the greatest.
+float typical_energy(std::vector<float> energy) {
+  std::ranges::sort(energy);
+  const auto greatest = energy.end() - std::ssize(energy) / kStepsPerOutlier;
+  const float mean = std::accumulate(energy.begin(), greatest, 0.0F) / static_cast<float>(greatest - energy.begin());
+  return std::max(mean, energy.back() / kHighestLevel);
 }
 
-// An output head's error reaches the result undamped, so it follows the activations more closely.
-bool is_head(const Weight& weight, const Usage& usage) {
-  return weight.reader(Role::kLookup) != nullptr || usage.is_output(weight.reader(Role::kProduct)->node->output());
+// Each step's energy in units of the typical one, with a floor for what the rehearsal missed.
+std::vector<float> levels_of(const RehearsedInputs* inputs, std::int64_t depth) {
+  if (inputs == nullptr) return std::vector<float>(static_cast<std::size_t>(depth), 1);
+  std::vector<float> levels = *inputs->energy;
+  const float unit = typical_energy(levels);
+  for (float& level : levels) level = level / unit + kRehearsedFloor;
+  return levels;
+}
+
+// The root of each level over their median, within bounds.
+std::vector<float> sizes_of(const std::vector<float>& levels) {
+  std::vector<float> sizes = relative_to_median(levels);
+  for (float& size : sizes) size = std::clamp(std::sqrt(size), 0.25F, 256.0F);
+  return sizes;
+}
+
+DepthVector for_dense_eight_bits(const std::vector<float>& levels, bool is_output) {
+  std::vector<float> factors = sizes_of(levels);
+  for (float& factor : factors) factor = is_output ? fourth_root(factor) : std::sqrt(factor);
+  return shared(std::move(factors));
+}
+
+DepthVector for_sparse_eight_bits(const std::vector<float>& levels, const std::vector<float>& own) {
+  std::vector<float> factors = sizes_of(levels);
+  for (std::size_t step = 0; step < factors.size(); ++step)
+    factors[step] = fourth_root(factors[step]) / std::sqrt(std::clamp(own[step], 0.25F, 4.0F));
+  return shared(std::move(factors));
+}
+
+// Only the mean that reaches an output head is rehearsed well enough to be worth feeding errors back.
+Balance for_blocks(const RehearsedInputs* inputs, const std::vector<float>& own, bool is_output) {
+  std::vector<float> importance = levels_of(inputs, std::ssize(own));
+  std::vector<float> factors = sizes_of(importance);
+  std::vector<float> mean = inputs != nullptr && is_output ? *inputs->mean : std::vector<float>();
+  const float unit = mean.empty() ? 1 : std::sqrt(typical_energy(*inputs->energy));
+  for (std::size_t step = 0; step < own.size(); ++step) {
+    factors[step] = fourth_root(factors[step]) / three_quarters_power(std::clamp(own[step], 0.25F, 4.0F));
+    if (!mean.empty()) {
+      mean[step] *= kTrustInMean / unit;
+      importance[step] -= mean[step] * mean[step];
+      mean[step] /= factors[step];
+    }
+    importance[step] /= factors[step] * factors[step];
+  }
+  return {.factors = shared(std::move(factors)),
+          .importance = shared(std::move(importance)),
+          .mean = mean.empty() ? nullptr : shared(std::move(mean))};
+}
+
+// Feature maps have a mean, and neighbouring pixels are alike, so the errors of a filter should add up to nothing.
+Balance for_filters(const Weight& weight) {
+  const auto depth = static_cast<std::size_t>(weight.depth());
+  return {.importance = shared(std::vector<float>(depth, 1)),
+          .mean = shared(std::vector<float>(depth, kMeanOfFeatureMaps))};
 }
 
 // The value by which the weight may be grouped with others, or kAbsent.
@@ -106,9 +162,10 @@ Balance Balancer::balance(const Weight& weight, const Scheme& scheme) {
   const InputStatistics* inputs = analysed_.inputs_of(weight);
   const bool is_uneven = analysed_.hazard_of(weight).has_uneven_input;
   if (inputs == nullptr) {
-    if (!scheme.balanced) return {};
+    if (!scheme.balanced)
+      return weight.reader(Role::kConv) != nullptr && scheme.is_blocks() ? for_filters(weight) : Balance();
     if (is_uneven) return for_uneven_input(weight);
-    return scheme.is_eight_bit() ? for_eight_bits(weight) : for_blocks(weight);
+    return from_rehearsal(weight, scheme.is_eight_bit());
   }
 
   Balance result;
@@ -150,17 +207,14 @@ DepthVector Balancer::calibrated_factors(const InputStatistics& inputs, bool is_
   return by_inputs_.try_emplace({&inputs, is_eight_bit}, shared(std::move(factors))).first->second;
 }
 
-Balance Balancer::for_eight_bits(const Weight& weight) {
-  const std::optional<Norm> norm = norm_before(weight, analysed_.usage);
-  if (!norm) return {};
-  const std::scoped_lock lock(mutex_);
-  Balance& balance = by_norm_[{norm->gain, norm->bias}];
-  if (!balance.factors) {
-    std::vector<float> factors = activation_profile(*norm);
-    for (float& factor : factors) factor = three_quarters_power(std::clamp(factor, 0.25F, 16.0F));
-    balance.factors = shared(std::move(factors));
+std::vector<float> Balancer::mean_profile(const std::vector<const Weight*>& weights) const {
+  std::vector<float> mean(weights.front()->depth());
+  for (const Weight* weight : weights) {
+    const std::vector<float> profile = relative_to_median(*analysed_.rehearsal.magnitudes_of(*weight));
+    for (std::size_t step = 0; step < mean.size(); ++step)
+      mean[step] += profile[step] / static_cast<float>(weights.size());
   }
-  return balance;
+  return mean;
 }
 
 Balance Balancer::for_uneven_input(const Weight& weight) {
@@ -169,7 +223,7 @@ Balance Balancer::for_uneven_input(const Weight& weight) {
   lock.unlock();
 
   // Steps grow to the size of the largest, so that the weight's range, and with it the type of its scales, stays.
-  std::vector<float> factors = weight_profile(weight);
+  std::vector<float> factors = mean_profile({&weight});
   const float largest = std::ranges::max(factors);
   for (float& factor : factors) factor = factor > 0 ? std::min(largest / factor, kLargestFactor) : 1;
 
@@ -177,32 +231,31 @@ Balance Balancer::for_uneven_input(const Weight& weight) {
   return uneven_.try_emplace(weight.value, Balance{shared(std::move(factors))}).first->second;
 }
 
-Balance Balancer::for_blocks(const Weight& weight) {
-  if (weight.reader(Role::kProduct) == nullptr) return {};
+Balance Balancer::from_rehearsal(const Weight& weight, bool is_eight_bit) {
+  const Reader* product = weight.reader(Role::kProduct);
+  if (product == nullptr) return {};
   const auto group = siblings_.find(shared_input(weight, analysed_.usage));
   const bool is_grouped = group != siblings_.end() && group->second.front()->depth() == weight.depth();
   const std::vector<const Weight*> alone = {&weight};
   const std::vector<const Weight*>& weights = is_grouped ? group->second : alone;
-  const ValueId first = weights.front()->value;
+  const std::pair key(weights.front()->value, is_eight_bit);
   std::unique_lock lock(mutex_);
-  if (const auto known = by_weight_.find(first); known != by_weight_.end()) return known->second;
+  if (const auto known = by_weight_.find(key); known != by_weight_.end()) return known->second;
   lock.unlock();
 
-  std::vector<float> factors = mean_profile(weights);
-  std::vector<float> importance(factors.size(), 1);
-  if (const std::optional<Norm> norm = norm_before(weight, analysed_.usage)) importance = activation_profile(*norm);
-  const bool follows_closely = is_head(weight, analysed_.usage);
-  for (std::size_t step = 0; step < factors.size(); ++step) {
-    const float own = std::clamp(factors[step], 0.25F, 4.0F);
-    const float activation = std::clamp(importance[step], 1.0F, 16.0F);
-    const float favour = follows_closely ? activation : std::sqrt(activation);
-    factors[step] = std::sqrt(favour) / three_quarters_power(own);
-    importance[step] = favour * std::sqrt(own);
+  const RehearsedInputs* inputs = analysed_.rehearsal.inputs_of(*weights.front());
+  const bool is_output = is_head(weight, analysed_.usage);
+  Balance balance;
+  if (!is_eight_bit) {
+    balance = for_blocks(inputs, mean_profile(weights), is_output);
+  } else if (follows_nonlinearity(analysed_.usage, product->node->input(0))) {
+    balance.factors = for_sparse_eight_bits(levels_of(inputs, weight.depth()), mean_profile(weights));
+  } else {
+    balance.factors = for_dense_eight_bits(levels_of(inputs, weight.depth()), is_output);
   }
 
   lock.lock();
-  return by_weight_.try_emplace(first, Balance{shared(std::move(factors)), shared(std::move(importance))})
-      .first->second;
+  return by_weight_.try_emplace(key, std::move(balance)).first->second;
 }
 
 }  // namespace onnxq

@@ -1,5 +1,5 @@
 // x W = (x / s) (s W) for any factor s[k] on the axis that the product sums over. The factors move the rounding error
-// to where it costs least. A calibration says which activations will be large; without one, a norm's gain and bias do.
+// to where it costs least. A calibration says which activations will be large; without one, a rehearsal does.
 #pragma once
 
 #include <map>
@@ -20,6 +20,7 @@ struct Balance {
   DepthVector factors;     // Null if there is nothing to balance.
   DepthVector importance;  // For the search of block scales.
   Hessian hessian;         // For error feedback.
+  DepthVector mean;        // Of the inputs, for error feedback without a Hessian.
 };
 
 // The norm that feeds the products of `weight`.
@@ -38,16 +39,15 @@ class Balancer {
   TensorPtr joined(const std::vector<TensorPtr>& matrices, Axis channels);
 
  private:
-  // Flattens the activations, whose channels all share one scale. Weights behind one norm get the same factors.
-  Balance for_eight_bits(const Weight& weight);
-  // Evens out the steps of the weight, which share a scale within a block, and favours those that meet large
-  // activations.
-  Balance for_blocks(const Weight& weight);
+  // For 8 bits, flattens the activations, whose channels all share one scale. For blocks, evens out the steps of the
+  // weight, which share a scale within a block, and favours those that meet large activations.
+  Balance from_rehearsal(const Weight& weight, bool is_eight_bit);
   // Evens out the steps of the weight entirely, and with them the features of an input that differ widely in size.
   Balance for_uneven_input(const Weight& weight);
-  // The first two from statistics. Weights with the same inputs get the same factors, which their producer can then
-  // apply.
+  // As from_rehearsal(), from statistics. Weights with the same inputs get the same factors, which their producer can
+  // then apply.
   DepthVector calibrated_factors(const InputStatistics& inputs, bool is_eight_bit);
+  std::vector<float> mean_profile(const std::vector<const Weight*>& weights) const;
 
   const AnalysedModel& analysed_;
   std::unordered_map<const InputStatistics*, std::vector<const Weight*>> fed_by_;
@@ -55,8 +55,7 @@ class Balancer {
   std::mutex mutex_;
   std::map<std::pair<ValueId, DepthVector>, TensorPtr> views_;
   std::map<std::vector<TensorPtr>, TensorPtr> joined_;
-  std::map<std::pair<TensorPtr, TensorPtr>, Balance> by_norm_;
-  std::unordered_map<ValueId, Balance> by_weight_;  // The first of a group stands for all.
+  std::map<std::pair<ValueId, bool>, Balance> by_weight_;  // The first of a group stands for all.
   std::unordered_map<ValueId, Balance> uneven_;
   std::map<std::pair<const InputStatistics*, bool>, DepthVector> by_inputs_;
 };

@@ -5,8 +5,12 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "lower/newer_opset.h"
 #include "options/target.h"
 #include "quantize/balance.h"
+#include "quantize/codecs/experts.h"
+#include "quantize/folding.h"
+#include "quantize/sensitive_weights.h"
 #include "quantize/static/ranges.h"
 
 namespace onnxq {
@@ -16,6 +20,7 @@ using enum Scheme::Storage;
 
 constexpr std::int64_t kOpsetWithBroadcasting = 7;
 constexpr std::int64_t kOpsetWithDynamicQuantization = 11;
+constexpr std::int64_t kOpsetWithNegativeAxes = 11;
 // Even a model that is little else keeps shorter vectors exact.
 constexpr std::int64_t kLeastQuantizedVector = 4096;
 // Integer operators add products of up to 255 x 128 in 32 bits, which hold this many of them.
@@ -24,8 +29,26 @@ constexpr std::int64_t kDeepestIntegerSum = std::int64_t{1} << 16;
 constexpr std::int64_t kLeastBalancedChannels = 128;
 // With fewer filters in a group, ConvInteger is no faster than float, and it is always less exact.
 constexpr std::int64_t kLeastIntegerFilters = 64;
+// A model of more elements would not fit WebAssembly's memory while its stacks of matrices unpack.
+constexpr std::int64_t kMostUnpackedElements = std::int64_t{1} << 26;
+// Smaller filters are those of the early layers, whose errors reach every later one.
+constexpr std::int64_t kLeastFourBitFilter = std::int64_t{1} << 18;
+// Beside filters of 4 bits, one that is at most this fraction of the model stays in float16.
+constexpr std::int64_t kTinyShare = 256;
 // A tensor that is at most this fraction of the model, such as a table of positions, costs little in a wider form.
 constexpr std::int64_t kMinorShare = 20;
+
+bool has_odd_blocks(const Weight& weight, int block_size) { return weight.depth() / block_size % 2 == 1; }
+
+// Whether a product takes each matrix that is looked up, as in a mixture of experts.
+bool is_stack_of_matrices(const Weight& weight, const Usage& usage) {
+  return weight.tensor->rank() == 3 && std::ranges::all_of(weight.readers, [&](const Reader& reader) {
+           return reader.role == Role::kLookup &&
+                  std::ranges::any_of(usage.readers(reader.node->output()), [](const Use& use) {
+                    return use.node->is("MatMul") || use.node->is("Einsum") || use.node->is("Transpose");
+                  });
+         });
+}
 
 std::string reason_in_values(const Weight& weight, const ValueFacts& facts) {
   if (facts.has_mask_values || facts.extremes.has_infinity) return "it holds mask values, which must stay exact";
@@ -46,6 +69,15 @@ std::string reason_in_values(const Weight& weight, const ValueFacts& facts) {
 Defaults::Defaults(const AnalysedModel& analysed, const Settings& settings, Probe& probe)
     : analysed_(analysed), settings_(settings), probe_(probe) {
   for (const Weight& weight : analysed.weights) total_elements_ += weight.tensor->elements();
+  std::int64_t in_filters = 0;
+  for (const Weight& weight : analysed.weights)
+    in_filters += suits_four_bit_filters(weight) ? weight.tensor->elements() : 0;
+  has_four_bit_filters_ = 2 * in_filters > total_elements_;
+  const bool has_four_bits = settings.mode == Mode::kQ4 || settings.mode == Mode::kQ4f16;
+  if (has_four_bits && settings.refine && settings.method == Method::kSearch) {
+    refined_ =
+        choose_refined(analysed, traits(settings.target), [&](const Weight& weight) { return suits_blocks(weight); });
+  }
 }
 
 Decision Defaults::decide(const Weight& weight) const {
@@ -63,7 +95,10 @@ Decision Defaults::decide(const Weight& weight) const {
       !weight.is_only_looked_up()) {
     return unquantized("it cannot have fixed ranges");
   }
-  Scheme scheme = settings_.is_eight_bit() || !suits_blocks(weight) ? eight_bits(weight) : low_bits(weight);
+  if (has_four_bit_filters_ && weight.reader(Role::kConv) != nullptr &&
+      weight.tensor->elements() <= total_elements_ / kTinyShare && !wants_blocks(weight))
+    return {{.storage = kHalf}, {}};
+  Scheme scheme = wants_blocks(weight) ? in_blocks(weight) : eight_bits(weight);
   scheme.balanced |= hazard.has_uneven_input && (scheme.is_eight_bit() || settings_.method != Method::kRtn);
   return constrain(weight, scheme);
 }
@@ -84,13 +119,15 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
             {}};
   }
   wanted.is_static = false;
-  if (wanted.gptq) wanted.gptq = !wanted.rtn && can_feed_back(weight);
+  if (wanted.gptq) wanted.gptq = !wanted.rtn && wanted.storage != kQ8 && can_feed_back(weight);
   if (wanted.is_eight_bit() && opset < kOpsetWithDynamicQuantization) wanted.weight_only = true;
   if (wanted.is_eight_bit() && weight.has_coefficients() && weight.depth() > kDeepestIntegerSum) {
     wanted.weight_only = true;
   }
-  if ((wanted.is_blocks() || wanted.is_bnb4()) && !target.block_operators) wanted.weight_only = true;
-  if (wanted.storage == kQ2 && !target.two_bit_matmul) wanted.weight_only = true;
+  if ((wanted.is_blocks() || wanted.is_bnb4()) && !has_block_operator(weight, wanted)) wanted.weight_only = true;
+  if (wanted.is_eight_bit() && target.is_standard() && weight.reader(Role::kLstm) != nullptr) wanted.weight_only = true;
+  if (wanted.weight_only || weight.reader(Role::kProduct) == nullptr || opset < kOpsetWithNegativeAxes)
+    wanted.refined = 0;
 
   // Such blocks run on from one channel into the next, which only their own operator can follow.
   if (wanted.is_bnb4() && weight.depth() % wanted.block_size != 0) {
@@ -102,6 +139,21 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
     wanted.balanced = false;
   }
   return {wanted, {}};
+}
+
+bool Defaults::has_block_operator(const Weight& weight, const Scheme& scheme) const {
+  const TargetTraits& target = traits(settings_.target);
+  const bool has_four_or_eight_bits = scheme.storage == kQ4 || scheme.storage == kQ8;
+  if (weight.reader(Role::kExperts) != nullptr) {
+    return target.block_operators && has_four_or_eight_bits && scheme.symmetric && !scheme.balanced &&
+           suits_packed_experts(weight, analysed_.usage, scheme.block_size);
+  }
+  if (target.is_standard()) {
+    return has_four_or_eight_bits && analysed_.model.opset() >= kOpsetWithBlocks &&
+           weight.reader(Role::kProduct) != nullptr && weight.depth() % scheme.block_size == 0 &&
+           (scheme.symmetric || !has_odd_blocks(weight, scheme.block_size));
+  }
+  return target.block_operators && (target.more_widths || (scheme.storage != kQ2 && scheme.storage != kQ8));
 }
 
 bool Defaults::can_be_static(const Weight& weight) const {
@@ -153,7 +205,8 @@ std::string Defaults::reason_to_keep(const Weight& weight) const {
 Scheme Defaults::eight_bits(const Weight& weight) const {
   // No WebGPU back end has the integer operators, so the 4-bit modes use floats that unpack at load. That of
   // Transformers.js 4 can look up bytes, but only unsigned ones.
-  if (!settings_.is_eight_bit()) return {.storage = weight.is_only_looked_up() ? kUint8 : kInt8, .weight_only = true};
+  if (!settings_.is_eight_bit() || settings_.q8_blocks)
+    return {.storage = weight.is_only_looked_up() ? kUint8 : kInt8, .weight_only = true};
 
   Scheme scheme{.storage = settings_.weight_type == WeightType::kQInt8 ? kInt8 : kUint8,
                 .per_tensor = !settings_.per_channel,
@@ -161,7 +214,10 @@ Scheme Defaults::eight_bits(const Weight& weight) const {
   if (can_be_static(weight)) {
     scheme.is_static = true;
   } else if (const Reader* product = weight.reader(Role::kProduct)) {
-    scheme.balanced = analysed_.inputs_of(weight) != nullptr || norm_before(weight, analysed_.usage).has_value();
+    // Without data, only where the factors cost nothing at run time.
+    scheme.balanced =
+        analysed_.inputs_of(weight) != nullptr || norm_before(weight, analysed_.usage).has_value() ||
+        (settings_.optimize && find_product_fold(analysed_.usage, product->node->input(0), weight.depth()));
     scheme.row_scales = follows_nonlinearity(analysed_.usage, product->node->input(0));
   } else if (const Reader* conv = weight.reader(Role::kConv);
              conv != nullptr && weight.channel_count() / kLeastIntegerFilters >= conv->node->int_or("group", 1)) {
@@ -172,24 +228,54 @@ Scheme Defaults::eight_bits(const Weight& weight) const {
   return scheme;
 }
 
+bool Defaults::wants_blocks(const Weight& weight) const {
+  if (weight.reader(Role::kExperts) != nullptr)
+    return suits_packed_experts(weight, analysed_.usage, settings_.block_size);
+  if (!settings_.is_eight_bit()) return suits_blocks(weight) || suits_four_bit_filters(weight);
+  return settings_.q8_blocks && weight.reader(Role::kProduct) != nullptr && suits_blocks(weight);
+}
+
 bool Defaults::suits_blocks(const Weight& weight) const {
   const bool has_block_readers = std::ranges::all_of(weight.readers, [&](const Reader& reader) {
     return (reader.role == Role::kProduct || reader.role == Role::kLookup) && reader.channels == weight.channels;
   });
   const bool is_mostly_padding = round_up<std::int64_t>(weight.depth(), settings_.block_size) * 2 > weight.depth() * 3;
-  const bool is_minor_table = weight.is_only_looked_up() && is_minor(weight);
-  return has_block_readers && weight.tensor->rank() == 2 && !is_mostly_padding && !is_minor_table;
+  const bool is_minor_table = weight.tensor->rank() == 2 && weight.is_only_looked_up() && is_minor(weight);
+  return has_block_readers && (weight.tensor->rank() == 2 || is_stack_of_matrices(weight, analysed_.usage)) &&
+         !is_mostly_padding && !is_minor_table;
 }
 
-Scheme Defaults::low_bits(const Weight& weight) const {
+bool Defaults::suits_four_bit_filters(const Weight& weight) const {
+  const bool is_filter = std::ranges::all_of(weight.readers, [&](const Reader& reader) {
+    return reader.role == Role::kConv && reader.channels == weight.channels;
+  });
+  return !settings_.is_eight_bit() && is_filter && !weight.readers.empty() && weight.tensor->rank() >= 4 &&
+         weight.depth() % settings_.block_size == 0 && weight.tensor->elements() >= kLeastFourBitFilter;
+}
+
+Scheme Defaults::in_blocks(const Weight& weight) const {
+  if (weight.reader(Role::kExperts) != nullptr) {
+    return {.storage = settings_.is_eight_bit() ? kQ8 : kQ4,
+            .block_size = settings_.block_size,
+            .symmetric = true,
+            .rtn = settings_.method == Method::kRtn};
+  }
+  if (settings_.is_eight_bit())
+    return {.storage = kQ8, .balanced = norm_before(weight, analysed_.usage).has_value(), .symmetric = true};
+  if (weight.reader(Role::kConv) != nullptr)
+    return {.storage = kQ4,
+            .weight_only = true,
+            .block_size = settings_.block_size,
+            .symmetric = settings_.is_symmetric,
+            .rtn = settings_.method == Method::kRtn};
+  const auto refined = refined_.find(&weight);
   const bool rtn = settings_.method == Method::kRtn;
   const Reader* product = weight.reader(Role::kProduct);
-  const Node* before = product != nullptr ? analysed_.usage.producer(product->node->input(0)) : nullptr;
-  // There the factors would take a Mul of their own, which is one dispatch in nine.
-  const bool follows_fused_attention =
-      traits(settings_.target).fuses_cache && before != nullptr && before->is_microsoft("GroupQueryAttention");
+  // There the factors would take a Mul of their own, which only observed inputs repay, and on WebGPU not even those.
+  const bool spares_a_node = product != nullptr && follows_attention(analysed_.usage, product->node->input(0)) &&
+                             (traits(settings_.target).fuses_cache || analysed_.inputs_of(weight) == nullptr);
   const bool balanced =
-      !rtn && product != nullptr && !follows_fused_attention && weight.channel_count() >= kLeastBalancedChannels;
+      !rtn && product != nullptr && !spares_a_node && weight.channel_count() >= kLeastBalancedChannels;
   if (settings_.mode == Mode::kBnb4) {
     return {
         .storage = settings_.quant_type == 1 ? kNf4 : kFp4, .balanced = balanced, .block_size = settings_.block_size};
@@ -197,12 +283,16 @@ Scheme Defaults::low_bits(const Weight& weight) const {
   // Two bits would lose a token's identity.
   const bool two_bits =
       (settings_.mode == Mode::kQ2 || settings_.mode == Mode::kQ2f16) && weight.reader(Role::kLookup) == nullptr;
+  // The standard packs the zero points of one channel on to those of the last.
+  const bool fills_bytes = !traits(settings_.target).is_standard() || !has_odd_blocks(weight, settings_.block_size);
   return {.storage = two_bits ? kQ2 : kQ4,
+          .weight_only = weight.tensor->rank() > 2 && total_elements_ <= kMostUnpackedElements,
           .balanced = balanced,
           .block_size = settings_.block_size,
-          .symmetric = settings_.is_symmetric,
+          .symmetric = settings_.is_symmetric || !fills_bytes,
           .rtn = rtn,
-          .gptq = true};
+          .gptq = true,
+          .refined = refined != refined_.end() ? refined->second : 0};
 }
 
 }  // namespace onnxq

@@ -39,6 +39,11 @@ bool is_read_by_products_alone(const Usage& usage, const Weight& weight) {
   return usage.readers(is_turned ? weight.aliases.front() : weight.value).size() == weight.readers.size();
 }
 
+std::string unrefined_text(Scheme scheme) {
+  scheme.refined = 0;
+  return scheme_text(scheme);
+}
+
 bool are_alike(const Balance& a, const Balance& b) {
   const bool has_same_importance =
       a.importance && b.importance ? *a.importance == *b.importance : a.importance == b.importance;
@@ -111,11 +116,18 @@ std::vector<std::vector<std::size_t>> find_joinable(const AnalysedModel& analyse
         return graph_of.at(a.node) == graph_of.at(b.node);
       };
       return weight.depth() == first.depth() && weight.channels.axis == first.channels.axis &&
-             scheme_text(plan.decisions[index].scheme) == scheme_text(scheme) &&
+             unrefined_text(plan.decisions[index].scheme) == unrefined_text(scheme) &&
              std::ranges::equal(weight.readers, first.readers, in_one_graph) &&
              are_alike(balancer.balance(weight, scheme), balancer.balance(first, scheme));
     };
-    if (group.size() >= kFewestJoined && group.size() <= kMostJoined && std::ranges::all_of(group, is_like_first))
+    // One matrix may be refined, as a whole.
+    std::size_t refinements = 0;
+    for (const std::size_t index : group) {
+      const std::int64_t refined = plan.decisions[index].scheme.refined;
+      if (refined > 0) refinements += refined >= analysed.weights[index].channel_count() ? 1 : kMostJoined;
+    }
+    if (group.size() >= kFewestJoined && group.size() + refinements <= kMostJoined &&
+        std::ranges::all_of(group, is_like_first))
       groups.push_back(group);
   }
   return groups;

@@ -7,6 +7,7 @@
 
 #include "analyse/hazards.h"
 #include "analyse/probe.h"
+#include "analyse/rehearsal/rehearsal.h"
 #include "analyse/statistics.h"
 #include "analyse/weights.h"
 #include "options/settings.h"
@@ -45,6 +46,7 @@ struct AnalysedModel {
   const Hazards hazards;
   const Statistics statistics;  // Empty without calibration.
   const Lineage lineage;
+  Rehearsal rehearsal;  // To be run before any plan is made, if it is to stand in for the statistics.
 };
 
 struct Decision {

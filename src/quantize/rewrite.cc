@@ -13,16 +13,16 @@
 #include "encode/stored_values.h"
 #include "quantize/codecs/codec.h"
 #include "quantize/codecs/eight_bit.h"
+#include "quantize/codecs/experts.h"
 #include "quantize/folding.h"
 #include "quantize/neighbours.h"
+#include "quantize/split_results.h"
 
 namespace onnxq {
 namespace {
 
 // A table of positions or token types is about this small.
 constexpr std::int64_t kMostUnpackedTableElements = std::int64_t{1} << 20;
-
-constexpr std::int64_t kOpsetWithSplitInput = 13;
 
 struct JoinedProducts {
   std::vector<const Node*> nodes;
@@ -35,6 +35,8 @@ struct StoredWeight {
   EightBitCodec* eight_bit = nullptr;  // The same object, if it is one.
   DepthVector factors;
   ValueId inverse_factors = kAbsent;
+  Refined refined;
+  PackedExperts experts;
 };
 
 // A reader that may get a quantized operator.
@@ -68,11 +70,14 @@ class Rewriter {
   }
 
   // The first weight stands for all.
-  void join(const std::vector<const Weight*>& weights) {
+  void join(const std::vector<const Weight*>& weights, const std::vector<Scheme>& schemes) {
     if (std::ranges::any_of(weights, [&](const Weight* weight) { return changed_weights_.contains(weight); })) return;
     Weight& joined = changed_weights_[weights.front()] = *weights.front();
     std::vector<TensorPtr> matrices;
-    for (const Weight* weight : weights) {
+    Refined& refined = joined_refinements_[weights.front()];
+    for (std::int64_t first = 0; const Weight* weight : weights) {
+      if (schemes[matrices.size()].refined > 0) refined = {first, weight->channel_count()};
+      first += weight->channel_count();
       matrices.push_back(weight->tensor);
       if (weight != weights.front()) absorbed_.insert(weight);
       for (std::size_t index = 0; index < weight->readers.size(); ++index) {
@@ -96,22 +101,29 @@ class Rewriter {
       return;
     }
     const Balance balance = balancer_.balance(planned, scheme);
-    const CodecRequest request{weight, scheme, balance, prologue_for(weight), shared_, context_};
+    const auto joined_refinement = joined_refinements_.find(&planned);
+    const Refined refined = joined_refinement != joined_refinements_.end()
+                                ? joined_refinement->second
+                                : Refined{0, std::min(scheme.refined, weight.channel_count())};
+    const CodecRequest request{weight, scheme, balance, prologue_for(weight), shared_, context_, refined};
 
     StoredWeight& stored = stored_.emplace_back(StoredWeight{&weight});
     if (scheme.is_eight_bit()) {
       auto codec = std::make_unique<EightBitCodec>(request);
       stored.eight_bit = codec.get();
       stored.codec = std::move(codec);
+    } else if (traits(context_.settings.target).is_standard() && !scheme.weight_only) {
+      stored.codec = make_standard_block_codec(request);
     } else {
       stored.codec = make_block_codec(request);
+      if (scheme.is_blocks() && !scheme.weight_only && weight.reader(Role::kExperts) != nullptr)
+        stored.experts = pack_experts(request);
     }
     stored.factors = balance.factors;
+    stored.refined = refined;
     if (balance.factors) stored.inverse_factors = inverse_of(balance.factors, weight);
 
-    // In the modes for WebGPU, a small 8-bit table unpacks at load. Its lookup is then one dispatch in every client.
-    const bool looks_up_codes = !scheme.is_eight_bit() || context_.settings.is_eight_bit() ||
-                                weight.tensor->elements() > kMostUnpackedTableElements;
+    const bool looks_up_codes = !unpacks_table(weight, scheme);
     for (const Reader& reader : weight.readers) {
       const bool has_operator =
           reader.role == Role::kLookup ? looks_up_codes : !scheme.weight_only && reader.role < Role::kLinear;
@@ -142,6 +154,14 @@ class Rewriter {
 
  private:
   Builder prologue_for(const Weight& weight) { return {editor_, prologue_, model_.values.name(weight.value)}; }
+
+  // In the modes for WebGPU, a small 8-bit table unpacks at load. Its lookup is then one dispatch in every client. So
+  // does a stack of matrices in blocks, which take longer to decode than to multiply by.
+  bool unpacks_table(const Weight& weight, const Scheme& scheme) const {
+    if (!scheme.is_eight_bit()) return scheme.weight_only && weight.tensor->rank() > 2;
+    return (!context_.settings.is_eight_bit() || context_.settings.q8_blocks) &&
+           weight.tensor->elements() <= kMostUnpackedTableElements;
+  }
 
   void store_as_half(const Weight& weight) {
     const Extremes extremes = context_.probe.facts(*weight.tensor).extremes;
@@ -248,7 +268,8 @@ class Rewriter {
   bool replace(Builder& builder, Activations& activations, const Node& node, const Match& match) {
     const auto& [stored, reader] = match;
     if (const auto joined = joined_products_.find(reader->node); joined != joined_products_.end()) {
-      split(builder, product(builder, activations, node, *stored, reader->type), joined->second);
+      replace_joined(builder, multiply(builder, activations, node, *stored, reader->type), joined->second,
+                     stored->refined);
       return true;
     }
     if (reader->role == Role::kProduct) {
@@ -262,6 +283,12 @@ class Rewriter {
       return true;
     }
 
+    if (reader->role == Role::kExperts) {
+      const auto second = matches_.find({&node, kSecondExperts});
+      return reader->input == kFirstExperts && second != matches_.end() &&
+             rewrite_experts(builder, node, stored->experts, second->second.stored->experts);
+    }
+
     // The other operators exist only for 8 bits, and have no place for factors.
     if (stored->eight_bit == nullptr || stored->inverse_factors != kAbsent) return false;
     if (reader->role == Role::kConv) return stored->eight_bit->rewrite_conv(builder, activations, node, reader->type);
@@ -273,18 +300,21 @@ class Rewriter {
            EightBitCodec::rewrite_lstm(builder, node, *stored->eight_bit, *recurrence->second.stored->eight_bit);
   }
 
-  void split(Builder& builder, ValueId whole, const JoinedProducts& products) {
-    Node parts = make_node("Split", {whole}, {}, {int_attribute("axis", -1)});
-    if (builder.opset() >= kOpsetWithSplitInput) {
-      parts.inputs.push_back(builder.list(products.widths));
-    } else {
-      parts.set(ints_attribute("split", products.widths));
-    }
+  void replace_joined(Builder& builder, const Codec::Result& whole, const JoinedProducts& products,
+                      const Refined& refined) {
+    std::vector<ValueId> outputs;
     for (const Node* node : products.nodes) {
       editor_.erase(*copy_of(*node));
-      parts.outputs.push_back(node->output());
+      outputs.push_back(node->output());
     }
-    builder.add(std::move(parts));
+    split_joined(builder, whole.value, products.widths, refined, outputs);
+  }
+
+  Codec::Result multiply(Builder& builder, Activations& activations, const Node& node, StoredWeight& stored,
+                         ElementType type) const {
+    const ValueId left = node.int_or("transA", 0) != 0 ? builder.transpose(node.input(0)) : node.input(0);
+    return stored.codec->multiply(builder, activations,
+                                  {left, type, folded_.contains(&node) ? kAbsent : stored.inverse_factors});
   }
 
   // MatMul(x, W) or Gemm(x, W, c) -> alpha * multiply(x) + beta * c. The codec has taken care of transB. The bias stays
@@ -297,9 +327,8 @@ class Rewriter {
       return builder.op(
           "Mul", {value, builder.cast(builder.constant(name, make_scalar(factor)), ElementType::kFloat, value_type)});
     };
-    const ValueId left = node.int_or("transA", 0) != 0 ? builder.transpose(node.input(0)) : node.input(0);
-    const Codec::Result result = stored.codec->multiply(
-        builder, activations, {left, type, folded_.contains(&node) ? kAbsent : stored.inverse_factors});
+    Codec::Result result = multiply(builder, activations, node, stored, type);
+    result.value = add_refinements(builder, result.value, stored.weight->channel_count(), stored.refined.count);
     const ValueId scaled = builder.cast(times(result.value, result.type, "alpha"), result.type, type);
     if (node.input(2) == kAbsent || node.float_or("beta", 1) == 0) return scaled;
     return builder.op("Add", {scaled, times(node.input(2), type, "beta")});
@@ -317,6 +346,7 @@ class Rewriter {
   std::vector<ValueId> rescaled_;                              // The results of products that have taken over factors.
   std::unordered_set<const Weight*> absorbed_;                 // Into the first of their group.
   std::unordered_map<const Node*, JoinedProducts> joined_products_;  // By the product of the first weight.
+  std::unordered_map<const Weight*, Refined> joined_refinements_;    // By the first weight.
   std::deque<StoredWeight> stored_;
   std::map<std::pair<const Node*, std::size_t>, Match> matches_;
   std::unordered_map<DepthVector, ValueId> inverses_;
@@ -341,7 +371,9 @@ ModelGraph rewrite_weights(const AnalysedModel& analysed, const Plan& plan, Bala
     for (const std::vector<std::size_t>& group : find_joinable(analysed, plan, balancer)) {
       std::vector<const Weight*> weights(group.size());
       std::ranges::transform(group, weights.begin(), [&](std::size_t index) { return &analysed.weights[index]; });
-      rewriter.join(weights);
+      std::vector<Scheme> schemes(group.size());
+      std::ranges::transform(group, schemes.begin(), [&](std::size_t index) { return plan.decisions[index].scheme; });
+      rewriter.join(weights, schemes);
     }
   }
   for (std::size_t index = 0; index < plan.decisions.size(); ++index) {

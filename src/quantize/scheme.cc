@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <memory>
 #include <vector>
 
 #include "base/choices.h"
@@ -12,7 +14,7 @@ namespace {
 
 // Indexed by Scheme::Storage.
 constexpr auto kStorages =
-    std::to_array<std::string_view>({"float", "fp16", "int8", "uint8", "q4", "q2", "nf4", "fp4"});
+    std::to_array<std::string_view>({"float", "fp16", "int8", "uint8", "q4", "q2", "nf4", "fp4", "q8"});
 
 enum Family : std::uint8_t { kPlain = 0, kEightBit = 1, kBlocks = 2, kBnb4 = 4 };
 
@@ -34,6 +36,7 @@ constexpr auto kOptions = std::to_array<Option>({
     {"weight-only", &Scheme::weight_only, kEightBit | kBlocks | kBnb4},
 });
 
+constexpr std::string_view kRefine = "refine";
 constexpr std::array kBlockSizes = {16, 32, 64, 128, 256};
 
 unsigned family_of(const Scheme& scheme) {
@@ -53,6 +56,16 @@ bool has_blocks(const Scheme& scheme) { return scheme.is_blocks() || scheme.is_b
   fail_usage(formatted("scheme {} has the unknown word {}", quote(text), quote(word)), hint);
 }
 
+// 0 if the word is no such option.
+std::int64_t refined_channels(std::string_view word) {
+  const std::size_t equals = word.find('=');
+  if (!is_choice(word.substr(0, equals), kRefine)) return 0;
+  if (equals == std::string_view::npos) return Scheme::kAllChannels;
+  std::int64_t count = 0;
+  const char* end = std::to_address(word.end());
+  return std::from_chars(std::to_address(word.begin()) + equals + 1, end, count).ptr == end ? count : 0;
+}
+
 void apply_option(Scheme& scheme, std::string_view word, std::string_view text) {
   std::vector<std::string_view> known;
   for (const Option& option : kOptions) {
@@ -70,6 +83,11 @@ void apply_option(Scheme& scheme, std::string_view word, std::string_view text) 
       return;
     }
     known.emplace_back("block=16|32|64|128|256");
+  }
+  if (scheme.is_blocks()) {
+    scheme.refined = refined_channels(word);
+    if (scheme.refined > 0) return;
+    known.insert(known.end(), {kRefine, "refine=CHANNELS"});
   }
   fail_unknown(text, word, known);
 }
@@ -97,6 +115,10 @@ std::string scheme_text(const Scheme& scheme) {
   if (has_blocks(scheme)) text += formatted(",block={}", scheme.block_size);
   for (const Option& option : kOptions) {
     if ((option.families & family_of(scheme)) != 0 && scheme.*option.flag) text += formatted(",{}", option.name);
+  }
+  if (scheme.is_blocks() && scheme.refined > 0) {
+    text += formatted(",{}", kRefine);
+    if (scheme.refined != Scheme::kAllChannels) text += formatted("={}", scheme.refined);
   }
   return text;
 }

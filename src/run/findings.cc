@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/text.h"
+#include "lower/newer_opset.h"
 #include "options/target.h"
 
 namespace onnxq {
@@ -77,6 +78,13 @@ std::vector<std::string> target_warnings(const ModelGraph& variant, const Settin
   }
   if (has("MatMulBnb4"))
     warnings.emplace_back("MatMulBnb4 decodes about 10 times slower than float on every CPU runtime; q4 is faster");
+  if (target.is_standard() && variant.opset() < kOpsetWithBlocks && !settings.is_eight_bit() &&
+      settings.mode != Mode::kFp16) {
+    warnings.push_back(
+        formatted("blocks in DequantizeLinear need opset {}, and onnxq cannot move this model there from {}; export it "
+                  "with a newer one",
+                  kOpsetWithBlocks, variant.opset()));
+  }
   if (target.only_wasm && has("MatMulInteger")) {
     warnings.emplace_back(
         "in WebAssembly, MatMulInteger is about twice as fast as float on many rows, but 2.6 times slower on one, as "

@@ -46,6 +46,12 @@ void check_options(const QuantizeOptions& options) {
     fail_usage("--static needs the ranges of the activations",
                "run `onnxq calibrate`, and name its file with --calibration");
   }
+  if (options.q8_blocks && (options.compat || options.static_ranges))
+    fail_usage("--q8-blocks cannot be combined with --compat or --static, which have operators of their own");
+  if (options.q8_blocks && !traits(options.target).more_widths && !traits(options.target).is_standard()) {
+    fail_usage(formatted("some runtimes of the target {} cannot load 8-bit blocks", quote(traits(options.target).name)),
+               "add --target tjs4, webgpu, ort or onnx, or leave out --q8-blocks");
+  }
   for (const Override& override : options.overrides) parse_scheme(override.scheme);
   if (!options.recipe.empty() && (changes_settings(options) || !options.config.empty() || options.static_ranges)) {
     fail_usage(

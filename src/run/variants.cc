@@ -16,12 +16,14 @@
 #include "lower/half/convert.h"
 #include "lower/half_cache.h"
 #include "lower/lookup_guards.h"
+#include "lower/newer_opset.h"
 #include "lower/node_names.h"
 #include "lower/optimize.h"
 #include "lower/packed_attention.h"
 #include "lower/tied_tables.h"
 #include "lower/turned_weights.h"
 #include "options/target.h"
+#include "passes/bfloat16_weights.h"
 #include "passes/dead_code.h"
 #include "passes/inline_functions.h"
 #include "passes/normalise.h"
@@ -36,7 +38,18 @@ namespace {
 
 bool share_graph(const Settings& a, const Settings& b) {
   return a.compat == b.compat && a.optimize == b.optimize &&
+         traits(a.target).is_standard() == traits(b.target).is_standard() &&
          (!a.optimize || (a.target == b.target && a.op_block_list == b.op_block_list));
+}
+
+bool searches_blocks(const Settings& settings) {
+  return !settings.is_eight_bit() && settings.mode != Mode::kFp16 && settings.method == Method::kSearch;
+}
+
+bool gains_from_rehearsal(const Settings& settings) {
+  const bool may_balance =
+      settings.is_eight_bit() || searches_blocks(settings) || !settings.overrides.empty() || !settings.replayed.empty();
+  return may_balance && !settings.compat && !settings.calibrated;
 }
 
 // The variants of one model that start from the same graph.
@@ -54,6 +67,15 @@ class Pipeline {
         built_(requests.size()) {}
 
   std::vector<BuiltVariant> run(Sink* sink) && {
+    if (std::ranges::any_of(requests_, gains_from_rehearsal, &VariantRequest::settings))
+      analysed_.rehearsal.run(analysed_.model, analysed_.usage, analysed_.weights, workers_);
+    // Plans and balances read the magnitudes of the other weights, which is best done by all workers.
+    if (std::ranges::any_of(requests_, searches_blocks, &VariantRequest::settings)) {
+      workers_.for_each(analysed_.weights.size(), [&](std::size_t index, unsigned) {
+        const Weight& weight = analysed_.weights[index];
+        if (weight.reader(Role::kProduct) != nullptr) analysed_.rehearsal.magnitudes_of(weight);
+      });
+    }
     // Plans are made on samples of the values. The rare weight that belies its sample shows in encoding, and costs a
     // second round.
     while (true) {
@@ -79,6 +101,8 @@ class Pipeline {
   AnalysedModel prepare(ModelGraph model, Statistics statistics) {
     const Settings& settings = requests_.front().settings;
     if (!settings.compat && traits(settings.target).fuses_cache) unguard_grouped_attention(model);
+    if (!settings.compat) widened_ = widen_bfloat16_weights(model);
+    if (!settings.compat && traits(settings.target).is_standard()) move_to_opset_with_blocks(model);
     model = normalise(std::move(model), settings.compat, workers_);
     Lineage lineage{.first_invented = static_cast<ValueId>(model.values.size())};
     if (settings.optimize) {
@@ -122,8 +146,8 @@ class Pipeline {
       has_half_cache = !context.settings.compat && traits(context.settings.target).fuses_cache && narrow_cache(model);
     }
     if (origin_ != nullptr) turn_weights(model, context.encoders);
-    // The 8-bit modes are not for WebGPU, which has none of their operators.
-    if (!context.settings.compat && !context.settings.is_eight_bit()) {
+    // Without blocks, the 8-bit modes are not for WebGPU, which has none of their operators.
+    if (!context.settings.compat && (!context.settings.is_eight_bit() || context.settings.q8_blocks)) {
       if (traits(context.settings.target).has_tjs4_webgpu()) guard_long_attention(model);
       if (traits(context.settings.target).has_tjs3_webgpu()) guard_lookups(model);
       guard_attention_caches(model);
@@ -142,14 +166,16 @@ class Pipeline {
                            .pinned = plan.pinned,
                            .warnings = plan.warnings};
     bool has_half_cache = false;
-    const ModelGraph model = rewrite(plan, context, has_half_cache);
+    ModelGraph model = rewrite(plan, context, has_half_cache);
+    std::vector<KeptWeight> kept = find_kept_weights(model, context);
+    narrow_bfloat16_weights(model, widened_);
     auto layout = std::make_unique<Layout>(model, request.path.filename(), max_file_size_, request.storage);
 
     built = {.report = {.mode = request.settings.mode,
                         .path = request.path,
                         .data_files = layout->data_files(request.path.parent_path()),
                         .bytes = layout->total_bytes(),
-                        .kept = find_kept_weights(model, context),
+                        .kept = std::move(kept),
                         .warnings = context.warnings,
                         .has_half_cache = has_half_cache},
              .overrides_matched = plan.overrides_matched,
@@ -184,7 +210,9 @@ class Pipeline {
   std::uint64_t max_file_size_;
   Workers& workers_;
   FromCheckpoint* origin_;
-  std::vector<Fusion> fusions_;  // Before `analysed_`, whose making fills it.
+  // These two come before `analysed_`, whose making fills them.
+  std::vector<Fusion> fusions_;
+  WidenedWeights widened_;
   AnalysedModel analysed_;
   std::vector<float> observed_;
   Probe probe_;

@@ -30,18 +30,8 @@ class _Format:
 
     def size(self, layers: list[WeightReader]) -> float:
         """Near enough to rank upgrades. A budget is checked against the true size."""
-        # Products of the main graph keep their scales in float32.
-        scale_bits = (
-            32
-            if self.bits == 4
-            and all(not layer.scope for layer in layers)
-            and any(layer.op in ("MatMul", "Gemm") for layer in layers)
-            else 16
-        )
         return (
-            math.prod(layers[0].weight_shape)
-            * (self.bits + ((scale_bits + self.bits) / self.block if self.block else 0))
-            / 8
+            math.prod(layers[0].weight_shape) * (self.bits + ((16 + self.bits) / self.block if self.block else 0)) / 8
         )
 
 

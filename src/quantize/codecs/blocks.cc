@@ -1,4 +1,4 @@
-// Blocks of 4 or 2 bits. Products use MatMulNBits or MatMulBnb4. Lookups and unpacking read the same bytes with
+// Blocks of 2, 4 or 8 bits. Products use MatMulNBits or MatMulBnb4. Lookups and unpacking read the same bytes with
 // standard operators, since no gather of blocks loads everywhere: each byte indexes a table of the levels that it
 // packs.
 #include <algorithm>
@@ -12,7 +12,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "options/target.h"
-#include "quantize/codecs/codec.h"
+#include "quantize/codecs/block_spec.h"
 
 namespace onnxq {
 namespace {
@@ -37,32 +37,29 @@ class BlockCodec final : public Codec {
         settings_(request.context.settings),
         prologue_(request.prologue),
         shared_(request.shared),
-        bits_(scheme_.storage == Scheme::Storage::kQ2 ? 2 : 4),
+        bits_(scheme_.bits()),
+        used_channels_(weight_.channel_count() + request.refined.count),
         parts_(meets_tjs3_kernel() ? ceil_div(scheme_.block_size, kLargestTjs3Block) : 1),
         block_size_(scheme_.block_size / parts_),
         blocks_(ceil_div(weight_.depth(), scheme_.block_size) * parts_),
         channels_(stored_channel_count()) {
-    const bool halves = weight_.tensor->type == ElementType::kHalf ||
-                        suits_half(request.context.probe.facts(*weight_.tensor).extremes.largest_finite);
-    scale_type_ = halves ? ElementType::kHalf : ElementType::kFloat;
-    BlockTensors tensors = encode(request);
+    scale_type_ = block_scale_type(request);
+    const BlockTensors tensors = encode(request);
     multiplies_in_half_ = can_multiply_in_half();
     packing_ = choose_packing();
-    if (packing_ == Packing::kFromInitializers && !settings_.computes_in_half()) {
-      tensors.scales = tensors.wide_scales;
-      scale_type_ = ElementType::kFloat;
-    }
 
-    const auto store = [&](std::string_view suffix, const TensorPtr& tensor) {
-      const Dims by_channel = {channels_, tensor->elements() / channels_};
-      return prologue_.constant(suffix, packing_ == Packing::kAfterFolding ? reshaped(tensor, by_channel) : tensor);
+    const bool is_local = packing_ == Packing::kInSubgraphs;
+    const bool codes_fold = is_local || parts_ > 1 || (packing_ == Packing::kInMainGraph && folds_scales());
+    const auto store = [&](std::string_view suffix, const TensorPtr& tensor, bool is_flat) {
+      return prologue_.constant(suffix,
+                                is_flat ? reshaped(tensor, {channels_, tensor->elements() / channels_}) : tensor);
     };
-    codes_ = store("quantized", tensors.codes);
-    if (packing_ == Packing::kAfterFolding || parts_ > 1) {
+    codes_ = store("quantized", tensors.codes, codes_fold);
+    if (codes_fold) {
       codes_ = prologue_.reshape(codes_, {channels_, blocks_, block_size_ / per_byte()});
     }
-    scales_[scale_type_] = store("scales", tensors.scales);
-    if (tensors.zero_points) zero_points_ = store("zero_points", tensors.zero_points);
+    scales_[scale_type_] = store("scales", tensors.scales, is_local);
+    if (tensors.zero_points) zero_points_ = store("zero_points", tensors.zero_points, is_local);
     if (parts_ > 1) split_blocks();
   }
 
@@ -84,11 +81,11 @@ class BlockCodec final : public Codec {
     if (settings_.accuracy_level && (settings_.accuracy_level != kPackingLevel || packing_ != Packing::kNone)) {
       attributes.push_back(int_attribute("accuracy_level", *settings_.accuracy_level));
     }
-    if (packing_ == Packing::kAfterFolding) {
+    if (packing_ == Packing::kInSubgraphs) {
       for (ValueId& input : std::span(inputs).subspan(2)) input = builder.reshape(input, {-1});
     }
     const ValueId product = builder.op("MatMulNBits", std::move(inputs), std::move(attributes), kMicrosoftDomain);
-    return {drop_padding(builder, product, weight_.channel_count(), channels_), type};
+    return {drop_padding(builder, product, used_channels_, channels_), type};
   }
 
   ValueId look_up(Builder& builder, ValueId indices) override {
@@ -118,15 +115,17 @@ class BlockCodec final : public Codec {
 
  private:
   // At accuracy level 4, ONNX Runtime packs constant codes together with their scales and zero points at load. If those
-  // are not constants of the node's own graph by then, it computes garbage and says nothing.
+  // are not constants of the node's own graph by then, it computes garbage and says nothing. So where they become that
+  // only by constant folding, the codes pass through a Reshape too: if folding is switched off, nothing is packed.
   enum class Packing : std::uint8_t {
     kNone,
-    // All three are initializers, of the node's type, or all three become that by constant folding.
-    kFromInitializers,
+    kInMainGraph,
     // Subgraphs share the stored tensors, and each has a Reshape that constant folding turns into a copy of its own.
-    // The codes pass through a Reshape too, in the main graph: where folding is switched off, nothing is packed.
-    kAfterFolding,
+    kInSubgraphs,
   };
+
+  // Whether they are stored in float16, and cast to float32 at load.
+  bool folds_scales() const { return scale_type_ == ElementType::kHalf && !settings_.computes_in_half(); }
 
   bool is_multiplied_in_subgraph() const {
     return std::ranges::any_of(
@@ -148,8 +147,8 @@ class BlockCodec final : public Codec {
       return Packing::kNone;
     }
     if (parts_ > 1 && settings_.computes_in_half()) return Packing::kNone;
-    if (!is_multiplied_in_subgraph()) return Packing::kFromInitializers;
-    return settings_.computes_in_half() ? Packing::kNone : Packing::kAfterFolding;
+    if (!is_multiplied_in_subgraph()) return Packing::kInMainGraph;
+    return settings_.computes_in_half() ? Packing::kNone : Packing::kInSubgraphs;
   }
 
   std::int64_t per_byte() const { return 8 / bits_; }
@@ -162,7 +161,7 @@ class BlockCodec final : public Codec {
 
   // WebGPU in Transformers.js 3 reads zero points as words, and refuses any bytes left over. Spare channels fill them.
   std::int64_t stored_channel_count() const {
-    const std::int64_t count = weight_.channel_count();
+    const std::int64_t count = used_channels_;
     const bool fills_words = scheme_.symmetric || count * ceil_div(blocks_, per_byte()) % kWordBytes == 0;
     return fills_words || !meets_tjs3_kernel() ? count : round_up(count, kWordBytes);
   }
@@ -170,7 +169,7 @@ class BlockCodec final : public Codec {
   // WebGPU in Transformers.js 3 misreads blocks of more than 32. The file keeps one scale and zero point for each, and
   // constant folding repeats them for its parts.
   void split_blocks() {
-    const Dims dims = packing_ == Packing::kAfterFolding ? Dims{channels_, -1} : Dims{-1};
+    const Dims dims = packing_ == Packing::kInSubgraphs ? Dims{channels_, -1} : Dims{-1};
     const ValueId firsts = prologue_.constant("parts", make_int64s(Dims(static_cast<std::size_t>(parts_))));
     ValueId& scales = scales_[scale_type_];
     scales = prologue_.reshape(
@@ -194,7 +193,8 @@ class BlockCodec final : public Codec {
     zero_points_ = prologue_.reshape(prologue_.cast(bytes, ElementType::kFloat, ElementType::kUint8), dims);
   }
 
-  // Negative indices count from the end, so they must skip the spare channels. The quotient is -1 for them, else 0.
+  // Negative indices count from the end, so they must skip the refinements and the spare channels. The quotient is -1
+  // for them, else 0.
   ValueId past_spare_channels(Builder& builder, ValueId indices) {
     const std::int64_t count = weight_.channel_count();
     if (channels_ == count) return indices;
@@ -214,11 +214,7 @@ class BlockCodec final : public Codec {
                            scale_type_, request.balance.factors});
       return {.codes = tensors.codes, .scales = tensors.absmax};
     }
-    return request.context.encoders.blocks(
-        weight_.tensor,
-        {channels.rows, channels.axis, bits_, scheme_.block_size, scheme_.symmetric,
-         scheme_.rtn ? BlockSpec::Rule::kRound : BlockSpec::Rule::kSearch, scale_type_, request.balance.factors,
-         request.balance.importance, request.balance.hessian, channels_ - weight_.channel_count()});
+    return encode_blocks(request, channels_ - used_channels_);
   }
 
   ValueId scales(ElementType type) {
@@ -332,6 +328,7 @@ class BlockCodec final : public Codec {
   Builder prologue_;
   SharedConstants& shared_;
   int bits_;
+  std::int64_t used_channels_;  // With the refinements.
   // Operators see each stored block as this many, of `block_size_` each.
   int parts_;
   int block_size_;
