@@ -15,7 +15,8 @@ from pathlib import Path
 import onnxq
 import onnxruntime_algorithms
 from llama_cpp import LlamaCpp
-from onnxq._measure.runtime import VERSION
+from models import SOURCES
+from onnxq._measure.runtime import VERSION, Array
 from subject import Point, Subject
 from timing import BINARY, MB, Goal, describe_machine, print_goals, print_table, run_once
 
@@ -86,9 +87,14 @@ class Benchmark:
     def llama(self, subject: Subject) -> None:
         if subject.key != "gpt2":
             return
-        rival = LlamaCpp(subject, self._llama_programs)
+        rival = LlamaCpp(SOURCES[subject.key].repository, subject.text, self._llama_programs, subject.scratch)
+
+        def change(_: Path, name: str, values: Array) -> Array:
+            own = rival.weight(name)
+            return values if own is None else own
+
         for preset in ("Q4_0", "Q4_K_M"):
-            theirs = rival.measure(preset)
+            theirs = Point(rival.quantize(preset, with_data=True), subject.error_with(change))
             ours = subject.tuned(theirs.size, calibration=subject.calibration)
             for name, point in ((f"llama.cpp {preset}", theirs), ("onnxq tune, within that size", ours)):
                 self._llama.append([name, f"{point.size * 8 / rival.elements:.2f}", f"{point.error:.3g}"])

@@ -16,7 +16,7 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Source:
-    """Where a model comes from. With a ``task`` it is exported; otherwise ``patterns`` are downloaded."""
+    """Where a model comes from. With a ``task`` it is exported, with ``patterns`` downloaded, else built by onnxq."""
 
     repository: str
     files: tuple[str, ...]  # the ONNX files that a client loads, relative to the model's folder
@@ -25,6 +25,7 @@ class Source:
 
 
 MERGED = "decoder_model_merged.onnx"
+BUILT, BUILT_PAIR = ("onnx/model.onnx",), ("onnx/encoder_model.onnx", f"onnx/{MERGED}")
 PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SOURCES = {
     "gpt2": Source("openai-community/gpt2", (MERGED,), task="text-generation"),
@@ -44,6 +45,13 @@ SOURCES = {
     "siglip": Source("google/siglip-base-patch16-224", ("model.onnx",), task="zero-shot-image-classification"),
     "piper": Source("rhasspy/piper-voices", (PIPER_VOICE,), (PIPER_VOICE + "*",)),
     "kokoro": Source("onnx-community/Kokoro-82M-v1.0-ONNX", ("onnx/model.onnx",), ("*.json", "onnx/model.onnx")),
+    "smollm2-360m": Source("HuggingFaceTB/SmolLM2-360M-Instruct", BUILT),
+    "pythia-160m": Source("EleutherAI/pythia-160m", BUILT),
+    "gpt2-medium": Source("openai-community/gpt2-medium", BUILT),
+    "flan-t5-base": Source("google/flan-t5-base", BUILT_PAIR),
+    "whisper-base": Source("openai/whisper-base", BUILT_PAIR),
+    "mpnet": Source("sentence-transformers/all-mpnet-base-v2", BUILT),
+    "dinov2-small": Source("facebook/dinov2-small", BUILT),
 }
 
 
@@ -75,7 +83,11 @@ def model_files(key: str) -> list[Path]:
 
 
 def _make(source: Source, folder: Path) -> None:
-    if not source.task:
+    if not source.task and not source.patterns:
+        command = [sys.executable, "-m", "onnxq", "convert", source.repository, "-o", str(folder), "--float-only"]
+        package = Path(__file__).resolve().parents[1] / "python"
+        subprocess.run(command, check=True, env={"PYTHONPATH": str(package)} | dict(os.environ))
+    elif not source.task:
         from huggingface_hub import snapshot_download
 
         snapshot_download(source.repository, allow_patterns=list(source.patterns), local_dir=folder)
