@@ -4,9 +4,13 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "encode/stored_values.h"
+#include "quantize/static/equalise.h"
+#include "quantize/static/filters.h"
 
 namespace onnxq {
 namespace {
@@ -17,36 +21,43 @@ constexpr double kLargestBias = 1 << 30;
 constexpr double kLeastScale = 1e-20;
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
 
-// For each channel, the largest magnitude of a value or, with `pairs`, of the sum of two that an x86 kernel without
-// VNNI adds in 16 bits. A convolution runs over the input channels of one tap, then over those of the next.
-std::vector<double> reaches(const IntegerNode& member, bool pairs) {
-  const Tensor& weight = *member.weight;
-  const auto columns = static_cast<std::size_t>(weight.elements() / member.channels.rows);
-  const bool by_rows = member.channels.axis == Axis::kRows;
-  std::vector<double> result(by_rows ? static_cast<std::size_t>(member.channels.rows) : columns);
-  const auto include = [&](std::size_t channel, double value, double partner) {
-    result[channel] = std::max({result[channel], std::abs(value), pairs ? std::abs(value + partner) : 0});
-  };
+float largest_code(const Scheme& scheme) { return scheme.reduce_range ? 64 : 127; }
 
-  const auto inputs = static_cast<std::size_t>(weight.dims[1]);
+// The largest magnitude of a value or, with `pairs`, of the sum of two that an x86 kernel without VNNI adds in 16 bits.
+// A convolution runs over the input channels of one tap, then over those of the next.
+double reach_of(std::span<const float> channel, std::size_t taps, bool pairs) {
+  const std::size_t inputs = channel.size() / taps;
+  double reach = 0;
+  double before = 0;
+  for (std::size_t tap = 0, step = 0; tap < taps; ++tap) {
+    for (std::size_t input = 0; input < inputs; ++input, ++step) {
+      const double value = channel[input * taps + tap];
+      reach = std::max({reach, std::abs(value), pairs && step % 2 == 1 ? std::abs(value + before) : 0});
+      before = value;
+    }
+  }
+  return reach;
+}
+
+// The same for each channel of a product's weight.
+std::vector<double> product_reaches(const IntegerNode& member, bool pairs) {
+  const auto columns = static_cast<std::size_t>(member.weight->dims[1]);
+  const bool by_rows = member.channels.axis == Axis::kRows;
+  std::vector<double> result(by_rows ? 0 : columns);
   std::vector<float> row(columns);
-  std::vector<float> previous(by_rows ? 0 : columns);
+  std::vector<float> previous(columns);
   for (std::int64_t index = 0; index < member.channels.rows; ++index) {
-    read_floats(weight, index * std::ssize(row), row);
-    if (!by_rows) {
-      for (std::size_t column = 0; column < columns; ++column)
-        include(column, row[column], index % 2 == 1 ? previous[column] : 0);
-      row.swap(previous);
+    read_floats(*member.weight, index * std::ssize(row), row);
+    if (by_rows) {
+      result.push_back(reach_of(row, 1, pairs));
       continue;
     }
-    const std::size_t taps = columns / inputs;
-    float before = 0;
-    for (std::size_t tap = 0, step = 0; tap < taps; ++tap) {
-      for (std::size_t input = 0; input < inputs; ++input, ++step) {
-        include(static_cast<std::size_t>(index), row[input * taps + tap], step % 2 == 1 ? before : 0);
-        before = row[input * taps + tap];
-      }
+    for (std::size_t column = 0; column < columns; ++column) {
+      const double value = row[column];
+      const double sum = pairs && index % 2 == 1 ? value + previous[column] : 0;
+      result[column] = std::max({result[column], std::abs(value), std::abs(sum)});
     }
+    row.swap(previous);
   }
   return result;
 }
@@ -87,84 +98,140 @@ std::vector<Affine> affines(const IntegerNode& member, const Usage& usage, std::
   return result;
 }
 
+// The greatest result of a filter on inputs from the grid.
+double upper_bound(std::span<const float> filter, const Affine& affine, const ActivationGrid& input) {
+  const double low = input.low();
+  const double high = input.high();
+  double bound = affine.bias;
+  for (const float value : filter) bound += std::max(affine.gain * value * low, affine.gain * value * high);
+  return bound;
+}
+
+struct FilterSurvey {
+  std::vector<double> reaches;
+  std::vector<float> stretch;
+};
+
+FilterSurvey survey_filters(const IntegerNode& member, const Filters& filters, bool pairs,
+                            std::span<const Affine> affine, const StaticPlace& place) {
+  FilterSurvey survey;
+  std::vector<float> values(filters.size());
+  for (std::size_t filter = 0; filter < filters.count(); ++filter) {
+    filters.read(filter, values);
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      fail_input(formatted("the weight of {} is not finite, so it cannot be quantized", quote(member.node->name)),
+                 "the float model is probably broken; export it again, or leave that weight as it is with --keep");
+    }
+    survey.reaches.push_back(reach_of(values, filters.taps(), pairs));
+    if (place.top > 0)
+      survey.stretch.push_back(stretch_factor(upper_bound(values, affine[filter], place.input), place.top));
+  }
+  if (std::ranges::all_of(survey.stretch, [](float factor) { return factor == 1; })) survey.stretch.clear();
+  return survey;
+}
+
 // What the rounding of each filter adds to its result on average. Inputs behind a ReLU are all positive, so this error
 // is the same everywhere in the picture, and no pooling averages it out. Empty if the input's means are not known.
-std::vector<double> mean_errors(const IntegerNode& member, const StaticInput& input, std::span<const float> scales) {
-  const Tensor& weight = *member.weight;
-  const std::int64_t groups = member.node->int_or("group", 1);
-  if (!member.node->is("Conv") || input.means == nullptr || groups < 1 || weight.dims[0] % groups != 0 ||
-      input.means->elements() != groups * weight.dims[1]) {
+std::vector<double> mean_errors(const IntegerNode& member, const Filters& filters, const StaticPlace& place,
+                                std::span<const float> scales, const Filters::Limits& limits) {
+  if (place.means == nullptr || input_channels(member) == 0 || place.means->elements() != input_channels(member))
     return {};
-  }
-  const std::vector<float> means = read_floats(*input.means);
-  if (!std::ranges::all_of(means, [](float mean) { return std::isfinite(mean); })) return {};
+  std::vector<float> means = read_floats(*place.means);
+  for (std::size_t channel = 0; channel < place.stretch.size(); ++channel) means[channel] *= place.stretch[channel];
 
-  const auto inputs = static_cast<std::size_t>(weight.dims[1]);
-  std::vector<float> row(static_cast<std::size_t>(weight.elements()) / scales.size());
-  const std::size_t taps = row.size() / inputs;
-  std::vector<double> errors(scales.size());
+  std::vector<float> values(filters.size());
+  std::vector<float> codes;
+  std::vector<double> errors;
   for (std::size_t filter = 0; filter < scales.size(); ++filter) {
-    read_floats(weight, static_cast<std::int64_t>(filter * row.size()), row);
-    const std::size_t first = filter / (scales.size() / static_cast<std::size_t>(groups)) * inputs;
-    for (std::size_t step = 0; step < row.size(); ++step) {
-      const double rounded = std::nearbyint(row[step] / scales[filter]) * double{scales[filter]};
-      errors[filter] += (rounded - row[step]) * means[first + step / taps];
+    filters.read(filter, values);
+    codes = values;
+    filters.round(codes, scales[filter], limits);
+    double error = 0;
+    std::size_t step = 0;
+    for (const double mean : std::span(means).subspan(filters.first_input(filter), filters.inputs())) {
+      for (const std::size_t end = step + filters.taps(); step < end; ++step)
+        error += (codes[step] * double{scales[filter]} - values[step]) * mean;
     }
+    if (!std::isfinite(error)) return {};
+    errors.push_back(error);
   }
-  if (!std::ranges::all_of(errors, [](double error) { return std::isfinite(error); })) errors.clear();
   return errors;
 }
 
-}  // namespace
-
-StaticConstants make_static_constants(const IntegerNode& member, const Usage& usage, const Scheme& scheme,
-                                      const StaticInput& input, Encoders& encoders) {
-  const bool is_signed = scheme.storage == Scheme::Storage::kInt8;
-  const std::vector<double> reach = reaches(member, is_signed && !scheme.reduce_range && !is_depthwise(member));
-  const std::vector<Affine> affine = affines(member, usage, reach.size());
-
+std::vector<float> channel_scales(std::span<const double> reach, std::span<const Affine> affine, const Scheme& scheme,
+                                  float input_scale) {
   std::vector<float> scales(reach.size());
   for (std::size_t channel = 0; channel < scales.size(); ++channel) {
     const double for_weight =
-        std::abs(affine[channel].gain) * std::min(reach[channel], kLargestFloat) / (scheme.reduce_range ? 64 : 127);
-    const double for_bias = std::abs(affine[channel].bias) / kLargestBias / input.scale;
+        std::abs(affine[channel].gain) * std::min(reach[channel], kLargestFloat) / largest_code(scheme);
+    const double for_bias = std::abs(affine[channel].bias) / kLargestBias / input_scale;
     scales[channel] = static_cast<float>(std::clamp(std::max(for_weight, for_bias), kLeastScale, kLargestFloat));
   }
   if (scheme.per_tensor) std::ranges::fill(scales, std::ranges::max(scales));
+  return scales;
+}
 
-  // The stored weight lacks the gain, so its own scale is divided by that.
-  auto stored_scales = std::make_shared<std::vector<float>>();
+// The stored weight lacks the gain, so its own scale is divided by that.
+std::vector<float> without_gains(std::span<const float> scales, std::span<const Affine> affine) {
+  std::vector<float> result;
   for (std::size_t channel = 0; channel < scales.size(); ++channel) {
     const double gain = affine[channel].gain;
     const double size = gain == 0 ? kLargestFloat
                                   : std::clamp<double>(scales[channel] / std::abs(gain),
                                                        std::numeric_limits<float>::min(), kLargestFloat);
-    stored_scales->push_back(static_cast<float>(std::copysign(size, gain)));
+    result.push_back(static_cast<float>(std::copysign(size, gain)));
+  }
+  return result;
+}
+
+}  // namespace
+
+StaticConstants make_static_constants(const IntegerNode& member, const Usage& usage, const Scheme& scheme,
+                                      const StaticPlace& place, Encoders& encoders) {
+  const bool is_signed = scheme.storage == Scheme::Storage::kInt8;
+  const ElementType type = is_signed ? ElementType::kInt8 : ElementType::kUint8;
+  const Filters::Limits limits{largest_code(scheme), is_signed && !scheme.reduce_range && !is_depthwise(member)};
+  const auto channels = static_cast<std::size_t>(member.weight->dims[member.channels.axis == Axis::kRows ? 0 : 1]);
+  const std::vector<Affine> affine = affines(member, usage, channels);
+  const auto filters = member.node->is("Conv") ? std::optional(Filters(member, place.stretch)) : std::nullopt;
+
+  FilterSurvey survey = filters ? survey_filters(member, *filters, limits.pairs, affine, place)
+                                : FilterSurvey{product_reaches(member, limits.pairs)};
+  std::vector<float> scales = channel_scales(survey.reaches, affine, scheme, place.input.scale);
+  StaticConstants result{.code_scales = without_gains(scales, affine), .stretch = std::move(survey.stretch)};
+
+  std::vector<double> errors;
+  if (filters) {
+    errors = mean_errors(member, *filters, place, result.code_scales, limits);
+    result.codes = filter_codes(*filters, result.code_scales, limits, type);
+  } else {
+    const Int8Spec spec{.rows = member.channels.rows,
+                        .channels = member.channels.axis,
+                        .rule = is_signed ? Int8Spec::Rule::kSigned : Int8Spec::Rule::kCentred,
+                        .reduce_range = scheme.reduce_range,
+                        .given_scales = std::make_shared<const std::vector<float>>(result.code_scales)};
+    result.codes = reshaped(encoders.int8(member.weight, spec).codes, member.weight->dims);
   }
 
-  const std::vector<double> errors = mean_errors(member, input, *stored_scales);
   std::vector<float> bias_scales;
   std::vector<std::int32_t> bias;
-  for (std::size_t channel = 0; channel < scales.size(); ++channel) {
+  for (std::size_t channel = 0; channel < channels; ++channel) {
     const double wanted = affine[channel].bias - (errors.empty() ? 0 : affine[channel].gain * errors[channel]);
-    bias_scales.push_back(scales[channel] * input.scale);
-    bias.push_back(
-        static_cast<std::int32_t>(std::lround(std::clamp(wanted / bias_scales.back(), -kLargestBias, kLargestBias))));
+    const double steps = wanted / (scales[channel] * place.input.scale);
+    bias.push_back(static_cast<std::int32_t>(std::lround(std::clamp(steps, -kLargestBias, kLargestBias))));
+    // Stretching leaves the codes of the weight and of the bias as they are.
+    if (!result.stretch.empty()) scales[channel] *= result.stretch[channel];
+    bias_scales.push_back(scales[channel] * place.input.scale);
   }
 
-  const Int8Tensors tensors =
-      encoders.int8(member.weight, {.rows = member.channels.rows,
-                                    .channels = member.channels.axis,
-                                    .rule = is_signed ? Int8Spec::Rule::kSigned : Int8Spec::Rule::kCentred,
-                                    .reduce_range = scheme.reduce_range,
-                                    .given_scales = std::move(stored_scales)});
-  const std::size_t count = scheme.per_tensor ? 1 : scales.size();
+  const std::size_t count = scheme.per_tensor ? 1 : channels;
   const Dims dims = scheme.per_tensor ? Dims{} : Dims{std::ssize(scales)};
-  const bool has_bias = member.bias || member.norm != nullptr || !errors.empty();
-  return {reshaped(tensors.codes, member.weight->dims), make_floats(dims, std::span(scales).first(count)),
-          make_tensor(tensors.codes->type, dims, std::vector(count, std::byte(is_signed ? 0 : 128))),
-          has_bias ? make_tensor(ElementType::kInt32, {std::ssize(bias)}, std::as_bytes(std::span(bias))) : nullptr,
-          make_floats(dims, std::span(bias_scales).first(count))};
+  result.scales = make_floats(dims, std::span(scales).first(count));
+  result.zero_points = make_tensor(type, dims, std::vector(count, std::byte(is_signed ? 0 : 128)));
+  result.bias_scales = make_floats(dims, std::span(bias_scales).first(count));
+  if (member.bias || member.norm != nullptr || !errors.empty())
+    result.bias = make_tensor(ElementType::kInt32, {std::ssize(bias)}, std::as_bytes(std::span(bias)));
+  return result;
 }
 
 }  // namespace onnxq

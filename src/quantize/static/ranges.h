@@ -20,6 +20,9 @@ bool may_be_static(const IntegerNode& member, const ModelGraph& model, const Sta
 struct ActivationGrid {
   float scale = 1;
   int zero = 0;
+
+  float low() const { return static_cast<float>(-zero) * scale; }
+  float high() const { return static_cast<float>(255 - zero) * scale; }
 };
 
 // `histogram` may be null, which leaves the whole range.

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <map>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -11,6 +12,7 @@
 #include "base/text.h"
 #include "graph/builder.h"
 #include "quantize/static/constants.h"
+#include "quantize/static/equalise.h"
 #include "quantize/static/ranges.h"
 
 namespace onnxq {
@@ -43,21 +45,22 @@ class StaticRewriter {
     warn(weighted);
 
     const std::vector<IntegerNode> region = find_integer_region(original_.graph, usage_, weighted, allows);
-    auto member = region.begin();
+    for (const IntegerNode& member : region) members_[member.node] = &member;
     auto next = original_.graph.nodes.begin();
     for (const Node* node : editor_.nodes_of(model_.graph)) {
       const Node& source = *next++;
       if (Editor::is_erased(*node)) continue;
       place_ = Editor::before(*node);
-      if (member != region.end() && member->node == &source) node = &replace_by_integer_node(*member++, *node);
+      if (const auto member = members_.find(&source); member != members_.end())
+        node = &replace_by_integer_node(*member->second, *node);
       round_output(*node);
     }
+    for (const auto& [value, factors] : stretched_) rename(value);
     editor_.finish();
   }
 
  private:
-  struct Grid {
-    float scale = 1;
+  struct Grid : ActivationGrid {
     std::array<ValueId, 2> operands{};  // The scale and the zero point.
   };
 
@@ -95,7 +98,7 @@ class StaticRewriter {
     const ElementType type = settings_.signed_activations ? ElementType::kInt8 : ElementType::kUint8;
     const std::array code = {static_cast<std::byte>(settings_.signed_activations ? zero ^ 0x80 : zero)};
     Builder builder = builder_for(value);
-    return grids_[value] = {scale,
+    return grids_[value] = {{scale, zero},
                             {builder.constant("scale", make_scalar(scale)),
                              builder.constant("zero_point", make_tensor(type, {}, code))}};
   }
@@ -126,8 +129,7 @@ class StaticRewriter {
     const ValueId input = node.input(0);
     for (std::size_t index = 0; index < member.inputs().size(); ++index)
       node.inputs[index] = rounded(node.inputs[index]);
-    if (member.weight)
-      replace_constants(member, {grid_of(input).scale, statistics_.means_of(model_.values.name(input))}, node);
+    if (member.weight) replace_constants(member, node);
     if (member.norm != nullptr) {
       node.outputs.front() = member.norm->output();
       editor_.erase(*editor_.producer(member.norm->output()));
@@ -138,15 +140,55 @@ class StaticRewriter {
     return editor_.insert(place_, std::move(node));
   }
 
-  void replace_constants(const IntegerNode& member, const StaticInput& input, Node& node) {
+  // `verify` takes a value for the float model's if it has the same name.
+  void rename(ValueId value) {
+    const ValueId renamed = editor_.new_value(model_.values.name(value) + "_stretched");
+    editor_.set_output(*editor_.producer(value), 0, renamed);
+    editor_.redirect(value, renamed);
+  }
+
+  // With one scale for all its filters, a weight would lose more by factors than the activations gain.
+  const IntegerNode* taking_factors(const Node& node) const {
+    const auto found = members_.find(&node);
+    if (found == members_.end()) return nullptr;
+    return found->second->weight && scheme_of(*found->second).per_tensor ? nullptr : found->second;
+  }
+
+  StaticConstants constants_of(const IntegerNode& member, const Scheme& scheme) {
+    const ValueId input = member.node->input(0);
+    const std::vector<ValueId> values =
+        stretched_values(member, usage_, [&](const Node& node) { return taking_factors(node); });
+    StaticPlace place{.input = {grid_of(input).scale, grid_of(input).zero},
+                      .means = statistics_.means_of(model_.values.name(input)),
+                      .top = values.empty() ? 0 : grid_of(member.output).high()};
+    if (const auto found = stretched_.find(input); found != stretched_.end()) place.stretch = found->second;
+    StaticConstants constants = make_static_constants(member, usage_, scheme, place, context_.encoders);
+    if (!constants.stretch.empty()) {
+      for (const ValueId value : values) stretched_[value] = constants.stretch;
+    }
+    return constants;
+  }
+
+  // Nodes that share a weight share its codes, if they round it alike.
+  ValueId codes_of(const IntegerNode& member, const StaticConstants& constants, Builder& builder) {
+    const auto stretch = stretched_.find(member.node->input(0));
+    const Attribute* dilations = member.node->attribute("dilations");
+    ValueId& codes =
+        codes_[{member.weight->bytes.get(), member.weight->dims, member.channels.axis, member.node->int_or("group", 1),
+                dilations != nullptr ? dilations->ints : Dims(), constants.code_scales,
+                stretch != stretched_.end() ? stretch->second : std::vector<float>()}];
+    if (codes == kAbsent) codes = builder.constant("quantized", constants.codes);
+    return codes;
+  }
+
+  void replace_constants(const IntegerNode& member, Node& node) {
     const Scheme scheme = scheme_of(member);
-    const StaticConstants constants = make_static_constants(member, usage_, scheme, input, context_.encoders);
+    const StaticConstants constants = constants_of(member, scheme);
     const auto along = [&](std::int64_t axis) {
       return scheme.per_tensor ? std::vector<Attribute>() : std::vector{int_attribute("axis", axis)};
     };
     Builder builder = builder_for(node.input(1));
-    ValueId& codes = codes_[constants.codes->encoder.get()];
-    if (codes == kAbsent) codes = builder.constant("quantized", constants.codes);
+    const ValueId codes = codes_of(member, constants, builder);
     node.inputs.resize(2);
     node.inputs[1] = builder.op(
         "DequantizeLinear",
@@ -170,7 +212,10 @@ class StaticRewriter {
   std::unordered_set<ValueId> to_round_;  // Results of integer nodes whose Relu or Clip is still to come.
   std::unordered_map<ValueId, Grid> grids_;
   std::unordered_map<ValueId, ValueId> rounded_;
-  std::map<const Encoder*, ValueId> codes_;
+  std::unordered_map<const Node*, const IntegerNode*> members_;
+  std::map<ValueId, std::vector<float>> stretched_;  // The factors of a value's channels.
+  std::map<std::tuple<const Bytes*, Dims, Axis, std::int64_t, Dims, std::vector<float>, std::vector<float>>, ValueId>
+      codes_;
 };
 
 }  // namespace

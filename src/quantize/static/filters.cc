@@ -1,0 +1,131 @@
+// Neighbouring positions of a feature map hold nearly the same value, so the rounding errors of neighbouring taps add up
+// unless they are made to cancel. Suppose that positions d steps apart along an axis have the correlation r^d. The
+// inverse of that Hessian has a factor with one band, so error feedback as in GPTQ comes down to this: r times a tap's
+// error goes to the tap on its right and to the one below, and -r^2 times it to the one that is both.
+#include "quantize/static/filters.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <utility>
+
+#include "encode/stored_values.h"
+
+namespace onnxq {
+namespace {
+
+// Anything from 0.7 to 0.95 does about as well, on ResNets and on MobileNetV2.
+constexpr float kCorrelation = 0.85F;
+// Taps that are further apart are taken to see unrelated values.
+constexpr std::int64_t kWidestDilation = 32;
+constexpr float kLargestPair = 128;
+constexpr int kCentre = 128;
+// Float32 has no fractions near this, so adding it rounds a small number as nearbyint() does, without a call.
+constexpr float kWhole = 3 << 22;
+
+// Of neighbouring taps along an axis that is counted from the end.
+float correlation(const Node& conv, std::size_t from_end) {
+  const Attribute* dilations = conv.attribute("dilations");
+  if (dilations == nullptr || dilations->ints.size() < from_end) return kCorrelation;
+  const std::int64_t dilation = dilations->ints[dilations->ints.size() - from_end];
+  if (dilation < 1 || dilation > kWidestDilation) return 0;
+  float result = 1;
+  for (std::int64_t step = 0; step < dilation; ++step) result *= kCorrelation;
+  return result;
+}
+
+class FilterCodes final : public Bytes {
+ public:
+  FilterCodes(Filters filters, std::vector<float> scales, const Filters::Limits& limits, int zero)
+      : filters_(std::move(filters)), scales_(std::move(scales)), limits_(limits), zero_(zero) {}
+
+  std::uint64_t size() const override { return filters_.count() * filters_.size(); }
+
+  void read(std::uint64_t offset, std::span<std::byte> out) const override {
+    std::vector<float> values(filters_.size());
+    while (!out.empty()) {
+      const std::size_t filter = offset / values.size();
+      filters_.read(filter, values);
+      filters_.round(values, scales_[filter], limits_);
+      const std::span<const float> rest = std::span(values).subspan(offset % values.size());
+      const std::size_t taken = std::min(out.size(), rest.size());
+      std::ranges::transform(rest.first(taken), out.begin(),
+                             [&](float code) { return static_cast<std::byte>(static_cast<int>(code) + zero_); });
+      offset += taken;
+      out = out.subspan(taken);
+    }
+  }
+
+ private:
+  Filters filters_;
+  std::vector<float> scales_;
+  Filters::Limits limits_;
+  int zero_;
+};
+
+}  // namespace
+
+Filters::Filters(const IntegerNode& conv, std::vector<float> input_factors)
+    : weight_(conv.weight),
+      groups_(static_cast<std::size_t>(conv.node->int_or("group", 1))),
+      taps_(static_cast<std::size_t>(weight_->elements()) / count() / inputs()),
+      input_factors_(std::move(input_factors)),
+      shares_(taps_) {
+  // A sequence may be sound, whose samples need not be alike.
+  if (weight_->rank() < 4) return;
+  const auto width = static_cast<std::size_t>(weight_->dims.back());
+  const auto height = static_cast<std::size_t>(weight_->dims[weight_->dims.size() - 2]);
+  const float across = correlation(*conv.node, 1);
+  const float down = correlation(*conv.node, 2);
+  for (std::size_t tap = 0; tap < taps_; ++tap) {
+    const bool has_right = tap % width + 1 < width;
+    const bool has_below = tap / width % height + 1 < height;
+    if (has_right) shares_[tap].push_back({1, across});
+    if (has_below) shares_[tap].push_back({width, down});
+    if (has_right && has_below) shares_[tap].push_back({width + 1, -across * down});
+  }
+}
+
+void Filters::read(std::size_t filter, std::span<float> values) const {
+  read_floats(*weight_, static_cast<std::int64_t>(filter * size()), values);
+  if (input_factors_.empty()) return;
+  for (std::size_t input = 0; input < inputs(); ++input) {
+    const float factor = input_factors_[first_input(filter) + input];
+    for (float& value : values.subspan(input * taps_, taps_)) value /= factor;
+  }
+}
+
+// In the order of the kernels: over the input channels of one tap, then over those of the next.
+void Filters::round(std::span<float> values, float scale, const Limits& limits) const {
+  for (float& value : values) value /= scale;
+  const std::size_t channels = inputs();
+  float before = 0;
+  for (std::size_t tap = 0, step = 0; tap < taps_; ++tap) {
+    for (std::size_t input = 0; input < channels; ++input, ++step) {
+      const std::size_t at = input * taps_ + tap;
+      const float partner = limits.pairs && step % 2 == 1 ? before : 0;
+      const float low = std::max(-limits.code, -kLargestPair - partner);
+      const float high = std::min(limits.code, kLargestPair - partner);
+      // With the bound first, NaN gives the bound.
+      const float code = (std::min(high, std::max(low, values[at])) + kWhole) - kWhole;
+      for (const Share& share : shares_[tap]) values[at + share.ahead] += share.factor * (values[at] - code);
+      before = values[at] = code;
+    }
+  }
+}
+
+std::int64_t input_channels(const IntegerNode& conv) {
+  const std::int64_t groups = conv.node->int_or("group", 1);
+  return groups >= 1 && conv.weight->dims[0] % groups == 0 ? groups * conv.weight->dims[1] : 0;
+}
+
+TensorPtr filter_codes(Filters filters, std::vector<float> scales, const Filters::Limits& limits, ElementType type) {
+  auto codes = std::make_shared<Tensor>();
+  codes->type = type;
+  codes->dims = filters.weight().dims;
+  codes->bytes = std::make_shared<FilterCodes>(std::move(filters), std::move(scales), limits,
+                                               type == ElementType::kUint8 ? kCentre : 0);
+  return codes;
+}
+
+}  // namespace onnxq
