@@ -29,6 +29,7 @@ constexpr auto kOperators = std::to_array<Operator>({
     {"Reshape", true},
     {"Transpose", true},
     {"Resize", true},
+    {"Split", true},
 });
 
 // The only reader of a value, if it takes it as its first input and has one result.
@@ -53,8 +54,8 @@ ValueId after_clamp(const Usage& usage, ValueId value) {
 
 std::optional<IntegerNode> as_unweighted_node(const Usage& usage, const Node& node) {
   const auto* const known = std::ranges::find(kOperators, node.op_type, &Operator::op_type);
-  if (known == kOperators.end() || !node.is_standard() || node.outputs.size() != 1 || node.output() == kAbsent ||
-      node.inputs.empty()) {
+  if (known == kOperators.end() || !node.is_standard() || node.inputs.empty() || node.outputs.empty() ||
+      (node.outputs.size() > 1 && !node.is("Split")) || std::ranges::count(node.outputs, kAbsent) > 0) {
     return std::nullopt;
   }
   const Attribute* mode = node.attribute("mode");
@@ -68,6 +69,11 @@ std::optional<IntegerNode> as_unweighted_node(const Usage& usage, const Node& no
 
 std::span<const ValueId> IntegerNode::inputs() const {
   return std::span(node->inputs).first(weight || keeps_range ? 1 : node->inputs.size());
+}
+
+std::span<const ValueId> IntegerNode::outputs() const {
+  if (keeps_range) return node->outputs;
+  return {&output, output == kAbsent ? 0U : 1U};
 }
 
 std::optional<IntegerNode> as_weighted_node(const Usage& usage, const Node& node, bool products) {
@@ -115,7 +121,7 @@ std::vector<IntegerNode> find_integer_region(const Graph& graph, const Usage& us
     if (!member) continue;
     const auto is_available = [&](ValueId input) { return available.contains(input); };
     if (!member->weight && !(std::ranges::all_of(member->inputs(), is_available) && allows(*member))) continue;
-    if (member->output != kAbsent) available.insert(member->output);
+    available.insert(member->outputs().begin(), member->outputs().end());
     reached.push_back(*member);
   }
 
@@ -123,7 +129,8 @@ std::vector<IntegerNode> find_integer_region(const Graph& graph, const Usage& us
   std::unordered_set<ValueId> needed;
   std::vector<IntegerNode> region;
   for (const IntegerNode& member : std::views::reverse(reached)) {
-    if (!member.weight && !needed.contains(member.output)) continue;
+    const auto is_needed = [&](ValueId output) { return needed.contains(output); };
+    if (!member.weight && std::ranges::none_of(member.outputs(), is_needed)) continue;
     needed.insert(member.inputs().begin(), member.inputs().end());
     region.push_back(member);
   }

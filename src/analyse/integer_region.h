@@ -25,6 +25,8 @@ struct IntegerNode {
 
   // Those that vary.
   std::span<const ValueId> inputs() const;
+  // `output` if there is one, and the other parts of a Split.
+  std::span<const ValueId> outputs() const;
 };
 
 // Empty unless the node is a Conv, or with `products` a MatMul or Gemm, whose float32 weight and bias are constants.

@@ -100,7 +100,7 @@ bool may_be_static(const IntegerNode& member, const ModelGraph& model, const Sta
   const Node& node = *member.node;
   return settings.static_settings && model.opset() >= kOpsetWithQuantizeLinear && !settings.blocks(node.op_type) &&
          settings.nodes.allows(node.op_type, node.name) && std::ranges::all_of(member.inputs(), is_bounded) &&
-         (member.output == kAbsent || is_bounded(member.output));
+         std::ranges::all_of(member.outputs(), is_bounded);
 }
 
 ActivationGrid choose_grid(const ValueRange& range, const Tensor* histogram, const StaticSettings& form) {

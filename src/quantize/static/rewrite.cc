@@ -53,7 +53,7 @@ class StaticRewriter {
       place_ = Editor::before(*node);
       if (const auto member = members_.find(&source); member != members_.end())
         node = &replace_by_integer_node(*member->second, *node);
-      round_output(*node);
+      round_outputs(*node);
     }
     for (const auto& [value, factors] : stretched_) rename(value);
     editor_.finish();
@@ -115,13 +115,15 @@ class StaticRewriter {
     return rounded_[value];
   }
 
-  void round_output(const Node& node) {
-    const ValueId output = node.output();
-    if (to_round_.erase(output) == 0) return;
+  void round_outputs(const Node& node) {
     place_ = Editor::after(node);
-    editor_.set_output(node, 0, builder_for(output).value("unrounded"));
-    builder_for(output).finish(round_trip(node.output(), output), output);
-    rounded_[output] = output;
+    for (std::size_t index = 0; index < node.outputs.size(); ++index) {
+      const ValueId output = node.outputs[index];
+      if (to_round_.erase(output) == 0) continue;
+      editor_.set_output(node, index, builder_for(output).value("unrounded"));
+      builder_for(output).finish(round_trip(node.outputs[index], output), output);
+      rounded_[output] = output;
+    }
   }
 
   const Node& replace_by_integer_node(const IntegerNode& member, const Node& old) {
@@ -134,8 +136,10 @@ class StaticRewriter {
       node.outputs.front() = member.norm->output();
       editor_.erase(*editor_.producer(member.norm->output()));
     }
-    if (member.keeps_range) grids_[member.output] = Grid(grid_of(input));
-    if (member.output != kAbsent) to_round_.insert(member.output);
+    for (const ValueId output : member.outputs()) {
+      if (member.keeps_range) grids_[output] = Grid(grid_of(input));
+      to_round_.insert(output);
+    }
     editor_.erase(old);
     return editor_.insert(place_, std::move(node));
   }
