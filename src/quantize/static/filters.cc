@@ -1,5 +1,5 @@
-// Neighbouring positions of a feature map hold nearly the same value, so the rounding errors of neighbouring taps add up
-// unless they are made to cancel. Suppose that positions d steps apart along an axis have the correlation r^d. The
+// Neighbouring positions of a feature map hold nearly the same value, so the rounding errors of neighbouring taps add
+// up unless they are made to cancel. Suppose that positions d steps apart along an axis have the correlation r^d. The
 // inverse of that Hessian has a factor with one band, so error feedback as in GPTQ comes down to this: r times a tap's
 // error goes to the tap on its right and to the one below, and -r^2 times it to the one that is both.
 #include "quantize/static/filters.h"
@@ -70,20 +70,12 @@ Filters::Filters(const IntegerNode& conv, std::vector<float> input_factors)
       groups_(static_cast<std::size_t>(conv.node->int_or("group", 1))),
       taps_(static_cast<std::size_t>(weight_->elements()) / count() / inputs()),
       input_factors_(std::move(input_factors)),
-      shares_(taps_) {
+      across_(correlation(*conv.node, 1)),
+      down_(correlation(*conv.node, 2)) {
   // A sequence may be sound, whose samples need not be alike.
   if (weight_->rank() < 4) return;
-  const auto width = static_cast<std::size_t>(weight_->dims.back());
-  const auto height = static_cast<std::size_t>(weight_->dims[weight_->dims.size() - 2]);
-  const float across = correlation(*conv.node, 1);
-  const float down = correlation(*conv.node, 2);
-  for (std::size_t tap = 0; tap < taps_; ++tap) {
-    const bool has_right = tap % width + 1 < width;
-    const bool has_below = tap / width % height + 1 < height;
-    if (has_right) shares_[tap].push_back({1, across});
-    if (has_below) shares_[tap].push_back({width, down});
-    if (has_right && has_below) shares_[tap].push_back({width + 1, -across * down});
-  }
+  width_ = static_cast<std::size_t>(weight_->dims.back());
+  height_ = static_cast<std::size_t>(weight_->dims[weight_->dims.size() - 2]);
 }
 
 void Filters::read(std::size_t filter, std::span<float> values) const {
@@ -101,6 +93,8 @@ void Filters::round(std::span<float> values, float scale, const Limits& limits) 
   const std::size_t channels = inputs();
   float before = 0;
   for (std::size_t tap = 0, step = 0; tap < taps_; ++tap) {
+    const bool has_right = tap % width_ + 1 < width_;
+    const bool has_below = tap / width_ % height_ + 1 < height_;
     for (std::size_t input = 0; input < channels; ++input, ++step) {
       const std::size_t at = input * taps_ + tap;
       const float partner = limits.pairs && step % 2 == 1 ? before : 0;
@@ -108,7 +102,10 @@ void Filters::round(std::span<float> values, float scale, const Limits& limits) 
       const float high = std::min(limits.code, kLargestPair - partner);
       // With the bound first, NaN gives the bound.
       const float code = (std::min(high, std::max(low, values[at])) + kWhole) - kWhole;
-      for (const Share& share : shares_[tap]) values[at + share.ahead] += share.factor * (values[at] - code);
+      const float error = values[at] - code;
+      if (has_right) values[at + 1] += across_ * error;
+      if (has_below) values[at + width_] += down_ * error;
+      if (has_right && has_below) values[at + width_ + 1] -= across_ * down_ * error;
       before = values[at] = code;
     }
   }

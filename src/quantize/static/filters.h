@@ -34,17 +34,15 @@ class Filters {
   void round(std::span<float> values, float scale, const Limits& limits) const;
 
  private:
-  // Where a tap's rounding error goes.
-  struct Share {
-    std::size_t ahead = 0;  // In taps.
-    float factor = 0;
-  };
-
   TensorPtr weight_;
   std::size_t groups_;
   std::size_t taps_;
   std::vector<float> input_factors_;
-  std::vector<std::vector<Share>> shares_;  // For each tap.
+  // The last two axes of the taps, and the correlation of neighbours along each. With sizes of 1 nothing is fed back.
+  std::size_t width_ = 1;
+  std::size_t height_ = 1;
+  float across_;
+  float down_;
 };
 
 // How many channels a Conv's input has; 0 if its groups do not divide its filters.

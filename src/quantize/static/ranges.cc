@@ -10,6 +10,7 @@
 namespace onnxq {
 namespace {
 
+constexpr std::int64_t kOldestOpsetOfRuntimes = 7;
 constexpr int kTopCode = 255;
 constexpr int kMiddleCode = 128;
 // Products of two scales must stay within float32.
@@ -91,6 +92,14 @@ Ends least_error_ends(const std::vector<Bin>& bins, const Ends& whole, const Sta
 
 }  // namespace
 
+std::int64_t oldest_static_opset(const StaticSettings& form) {
+  return form.signed_activations ? kOpsetWithQuantizeLinear : kOldestOpsetOfRuntimes;
+}
+
+bool allows_channel_scales(const Node& node, const ModelGraph& model, const StaticSettings& form) {
+  return model.opset() >= kOpsetWithChannelScales || (node.is("Conv") && !form.signed_activations);
+}
+
 bool may_be_static(const IntegerNode& member, const ModelGraph& model, const Statistics& statistics,
                    const Settings& settings) {
   const auto is_bounded = [&](ValueId value) {
@@ -98,9 +107,9 @@ bool may_be_static(const IntegerNode& member, const ModelGraph& model, const Sta
     return range != nullptr && std::max(-range->low, range->high) < kWidestRange;
   };
   const Node& node = *member.node;
-  return settings.static_settings && model.opset() >= kOpsetWithQuantizeLinear && !settings.blocks(node.op_type) &&
-         settings.nodes.allows(node.op_type, node.name) && std::ranges::all_of(member.inputs(), is_bounded) &&
-         std::ranges::all_of(member.outputs(), is_bounded);
+  return settings.static_settings && model.opset() >= oldest_static_opset(*settings.static_settings) &&
+         !settings.blocks(node.op_type) && settings.nodes.allows(node.op_type, node.name) &&
+         std::ranges::all_of(member.inputs(), is_bounded) && std::ranges::all_of(member.outputs(), is_bounded);
 }
 
 ActivationGrid choose_grid(const ValueRange& range, const Tensor* histogram, const StaticSettings& form) {

@@ -1,9 +1,13 @@
 // Conv(x, W, b) -> DQ(Q(Conv(DQ(Q(x)), DQ(Wq), DQ(bq)))). A Relu or a Clip stays before the last Q, where the runtime
 // drops it. The result of an integer node has no reader but its Q, so all its readers get the rounded value.
+//
+// Where the opset is too old for that, the Conv is DQ(QLinearConv(Q(x), Wq, bq)), which is what the runtime would make.
 #include "quantize/static/rewrite.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
@@ -27,7 +31,8 @@ class StaticRewriter {
         editor_(model),
         statistics_(analysed.statistics),
         context_(context),
-        settings_(*context.settings.static_settings) {
+        settings_(*context.settings.static_settings),
+        domain_(model.opset() < kOpsetWithQuantizeLinear ? kMicrosoftDomain : std::string_view()) {
     for (std::size_t index = 0; index < plan.decisions.size(); ++index) {
       planned_[analysed.weights[index].tensor->bytes.get()] = plan.decisions[index].scheme;
     }
@@ -42,10 +47,10 @@ class StaticRewriter {
       const auto member = as_weighted_node(usage_, node, settings_.stands_alone);
       if (member && allows(*member) && scheme_of(*member).is_static) weighted.push_back(*member);
     }
-    warn(weighted);
 
     const std::vector<IntegerNode> region = find_integer_region(original_.graph, usage_, weighted, allows);
     for (const IntegerNode& member : region) members_[member.node] = &member;
+    warn(region);
     auto next = original_.graph.nodes.begin();
     for (const Node* node : editor_.nodes_of(model_.graph)) {
       const Node& source = *next++;
@@ -55,8 +60,9 @@ class StaticRewriter {
         node = &replace_by_integer_node(*member->second, *node);
       round_outputs(*node);
     }
-    for (const auto& [value, factors] : stretched_) rename(value);
+    for (const ValueId value : changed_) rename(value);
     editor_.finish();
+    if (!domain_.empty() && !region.empty()) model_.import_domain(domain_, 1);
   }
 
  private:
@@ -70,22 +76,35 @@ class StaticRewriter {
     if (const auto planned = planned_.find(bytes); planned != planned_.end()) return planned->second;
     const Settings& settings = context_.settings;
     return {.storage = settings.weight_type == WeightType::kQInt8 ? Scheme::Storage::kInt8 : Scheme::Storage::kUint8,
-            .per_tensor = !settings.per_channel || model_.opset() < kOpsetWithChannelScales,
+            .per_tensor = !settings.per_channel || !allows_channel_scales(*member.node, model_, settings_),
             .reduce_range = settings.reduce_range,
             .is_static = !context_.pinned.contains(bytes)};
   }
 
-  void warn(const std::vector<IntegerNode>& weighted) {
-    if (weighted.empty()) {
+  void warn(const std::vector<IntegerNode>& region) {
+    if (region.empty()) {
       context_.warnings.push_back(
           formatted("no node has fixed ranges: that takes a Conv{} of the main graph with constant float32 weights, in "
                     "opset {} or later",
-                    settings_.stands_alone ? ", MatMul or Gemm" : "", kOpsetWithQuantizeLinear));
-    } else if (context_.settings.per_channel && model_.opset() < kOpsetWithChannelScales) {
+                    settings_.stands_alone ? ", MatMul or Gemm" : "", oldest_static_opset(settings_)));
+    }
+    const auto lacks_scales = [&](const IntegerNode& member) {
+      return member.weight && !allows_channel_scales(*member.node, model_, settings_);
+    };
+    if (const auto count = std::ranges::count_if(region, lacks_scales); count > 0 && context_.settings.per_channel) {
       context_.warnings.push_back(
-          formatted("static weights have one scale each, since the model has opset {}; export it with {} or later for "
-                    "one in each channel",
-                    model_.opset(), kOpsetWithChannelScales));
+          formatted("{} of the static weights have one scale each, since the model has opset {}; export it with {} or "
+                    "later for one in each channel",
+                    count, model_.opset(), kOpsetWithChannelScales));
+    }
+    const auto forks = [&](const IntegerNode& member) {
+      return member.output != kAbsent && usage_.readers(member.output).size() > 1;
+    };
+    // Symmetric ranges are for runtimes that take nothing else.
+    if (settings_.signed_activations && !settings_.symmetric_activations && std::ranges::any_of(region, forks)) {
+      context_.warnings.emplace_back(
+          "on x86, onnxruntime computes in float around each QInt8 activation that has several readers, which can be "
+          "slower than the float model; QUInt8 activations give the same numbers without that");
     }
   }
 
@@ -107,7 +126,11 @@ class StaticRewriter {
   ValueId round_trip(ValueId from, ValueId value) {
     const auto [scale, zero] = grid_of(value).operands;
     Builder builder = builder_for(value);
-    return builder.op("DequantizeLinear", {builder.op("QuantizeLinear", {from, scale, zero}), scale, zero});
+    return dequantize(builder, {builder.op("QuantizeLinear", {from, scale, zero}, {}, domain_), scale, zero});
+  }
+
+  ValueId dequantize(Builder& builder, std::vector<ValueId> inputs, std::vector<Attribute> attributes = {}) const {
+    return builder.op("DequantizeLinear", std::move(inputs), std::move(attributes), domain_);
   }
 
   ValueId rounded(ValueId value) {
@@ -131,7 +154,6 @@ class StaticRewriter {
     const ValueId input = node.input(0);
     for (std::size_t index = 0; index < member.inputs().size(); ++index)
       node.inputs[index] = rounded(node.inputs[index]);
-    if (member.weight) replace_constants(member, node);
     if (member.norm != nullptr) {
       node.outputs.front() = member.norm->output();
       editor_.erase(*editor_.producer(member.norm->output()));
@@ -140,13 +162,14 @@ class StaticRewriter {
       if (member.keeps_range) grids_[output] = Grid(grid_of(input));
       to_round_.insert(output);
     }
+    if (member.weight) replace_constants(member, node);
     editor_.erase(old);
     return editor_.insert(place_, std::move(node));
   }
 
   // `verify` takes a value for the float model's if it has the same name.
   void rename(ValueId value) {
-    const ValueId renamed = editor_.new_value(model_.values.name(value) + "_stretched");
+    const ValueId renamed = editor_.new_value(model_.values.name(value) + "_static");
     editor_.set_output(*editor_.producer(value), 0, renamed);
     editor_.redirect(value, renamed);
   }
@@ -169,6 +192,7 @@ class StaticRewriter {
     StaticConstants constants = make_static_constants(member, usage_, scheme, place, context_.encoders);
     if (!constants.stretch.empty()) {
       for (const ValueId value : values) stretched_[value] = constants.stretch;
+      changed_.insert(values.begin(), values.end());
     }
     return constants;
   }
@@ -188,20 +212,45 @@ class StaticRewriter {
   void replace_constants(const IntegerNode& member, Node& node) {
     const Scheme scheme = scheme_of(member);
     const StaticConstants constants = constants_of(member, scheme);
+    Builder builder = builder_for(node.input(1));
+    const std::vector weight = {codes_of(member, constants, builder), builder.constant("scale", constants.scales),
+                                builder.constant("zero_point", constants.zero_points)};
+    const ValueId bias = constants.bias ? builder.constant("bias", constants.bias) : kAbsent;
+    if (node.is("Conv") && model_.opset() < (scheme.per_tensor ? kOpsetWithQuantizeLinear : kOpsetWithChannelScales)) {
+      fuse_conv(member, weight, bias, node);
+      return;
+    }
     const auto along = [&](std::int64_t axis) {
       return scheme.per_tensor ? std::vector<Attribute>() : std::vector{int_attribute("axis", axis)};
     };
-    Builder builder = builder_for(node.input(1));
-    const ValueId codes = codes_of(member, constants, builder);
     node.inputs.resize(2);
-    node.inputs[1] = builder.op(
-        "DequantizeLinear",
-        {codes, builder.constant("scale", constants.scales), builder.constant("zero_point", constants.zero_points)},
-        along(member.channels.axis == Axis::kRows ? 0 : 1));
-    if (!constants.bias) return;
-    node.inputs.push_back(builder.op(
-        "DequantizeLinear",
-        {builder.constant("bias", constants.bias), builder.constant("bias_scale", constants.bias_scales)}, along(0)));
+    node.inputs[1] = dequantize(builder, weight, along(member.channels.axis == Axis::kRows ? 0 : 1));
+    if (bias != kAbsent)
+      node.inputs.push_back(
+          dequantize(builder, {bias, builder.constant("bias_scale", constants.bias_scales)}, along(0)));
+  }
+
+  // Adds a QLinearConv, and turns `node` into the DequantizeLinear of its result.
+  void fuse_conv(const IntegerNode& member, const std::vector<ValueId>& weight, ValueId bias, Node& node) {
+    const auto [scale, zero] = grid_of(member.output).operands;
+    const ValueId result = node.output();
+    Builder builder = builder_for(result);
+    const ValueId codes = builder.value("quantized");
+    node.op_type = "QLinearConv";
+    node.domain = domain_;
+    node.inputs = editor_.producer(node.input(0))->inputs;
+    node.inputs.insert(node.inputs.end(), weight.begin(), weight.end());
+    node.inputs.insert(node.inputs.end(), {scale, zero});
+    if (bias != kAbsent) node.inputs.push_back(bias);
+    node.outputs = {codes};
+    builder.add(std::exchange(node, make_node("DequantizeLinear", {codes, scale, zero}, {result})));
+    node.domain = domain_;
+    if (result == member.output) {
+      to_round_.erase(result);
+      rounded_[result] = result;
+    } else {
+      changed_.insert(result);  // It is already held to the range of its Relu or Clip.
+    }
   }
 
   const ModelGraph original_;  // What the integer region refers to.
@@ -212,12 +261,14 @@ class StaticRewriter {
   const Statistics& statistics_;
   RewriteContext& context_;
   const StaticSettings& settings_;
+  std::string_view domain_;  // Of the integer operators.
   std::unordered_map<const Bytes*, Scheme> planned_;
   std::unordered_set<ValueId> to_round_;  // Results of integer nodes whose Relu or Clip is still to come.
   std::unordered_map<ValueId, Grid> grids_;
   std::unordered_map<ValueId, ValueId> rounded_;
   std::unordered_map<const Node*, const IntegerNode*> members_;
-  std::map<ValueId, std::vector<float>> stretched_;  // The factors of a value's channels.
+  std::unordered_map<ValueId, std::vector<float>> stretched_;  // The factors of a value's channels.
+  std::set<ValueId> changed_;  // Those that differ from the float model's by more than rounding.
   std::map<std::tuple<const Bytes*, Dims, Axis, std::int64_t, Dims, std::vector<float>, std::vector<float>>, ValueId>
       codes_;
 };
