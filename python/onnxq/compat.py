@@ -167,7 +167,7 @@ def quantize_static(
     op_types_to_quantize: Iterable[str] | None = None,
     per_channel: bool = False,
     reduce_range: bool = False,
-    activation_type: QuantType = QuantType.QInt8,
+    activation_type: QuantType | None = None,
     weight_type: QuantType = QuantType.QInt8,
     nodes_to_quantize: Iterable[str] | None = None,
     nodes_to_exclude: Iterable[str] | None = None,
@@ -176,6 +176,9 @@ def quantize_static(
     extra_options: Mapping[str, Any] | None = None,
 ) -> None:
     """Takes the arguments of onnxruntime 1.20.1's function of this name, and writes onnxq's own QDQ model.
+
+    One default differs. Without ``activation_type``, activations are QUInt8, which gives the same numbers as QInt8 and
+    is much faster on x86; with the extra option ``ActivationSymmetric`` they are QInt8.
 
     It needs the ``verify`` extra. Bad input, and an argument that cannot be honoured, raise ``onnxq.Error``.
     """
@@ -196,10 +199,11 @@ def quantize_static(
     )
     if not 50 < percentile <= 100:
         raise Error(f"the extra option CalibPercentile is {percentile!r}", "give a number above 50 and up to 100")
-    is_signed, signed_activations = (
-        _is_signed("weight_type", weight_type),
-        _is_signed("activation_type", activation_type),
-    )
+    is_signed = _is_signed("weight_type", weight_type)
+    if activation_type is None:
+        signed_activations = is_signed and bool(symmetric)
+    else:
+        signed_activations = _is_signed("activation_type", activation_type)
     if signed_activations and not is_signed:
         raise Error("onnxruntime has no kernels for QInt8 activations with QUInt8 weights", "use QInt8 weights")
     op_types, names, excluded_names = _node_choice(op_types_to_quantize, nodes_to_quantize, nodes_to_exclude)
