@@ -24,17 +24,13 @@ constexpr double kLargestFloat = std::numeric_limits<float>::max();
 float largest_code(const Scheme& scheme) { return scheme.reduce_range ? 64 : 127; }
 
 // The largest magnitude of a value or, with `pairs`, of the sum of two that an x86 kernel without VNNI adds in 16 bits.
-// A convolution runs over the input channels of one tap, then over those of the next.
-double reach_of(std::span<const float> channel, std::size_t taps, bool pairs) {
-  const std::size_t inputs = channel.size() / taps;
-  double reach = 0;
-  double before = 0;
-  for (std::size_t tap = 0, step = 0; tap < taps; ++tap) {
-    for (std::size_t input = 0; input < inputs; ++input, ++step) {
-      const double value = channel[input * taps + tap];
-      reach = std::max({reach, std::abs(value), pairs && step % 2 == 1 ? std::abs(value + before) : 0});
-      before = value;
-    }
+double reach_of(std::span<const float> channel, bool pairs) {
+  double reach = std::abs(channel.back());
+  for (std::size_t step = 1; step < channel.size(); step += 2) {
+    const double first = channel[step - 1];
+    const double second = channel[step];
+    const double larger = std::max(std::abs(first), std::abs(second));
+    reach = std::max(reach, pairs ? std::max(larger, std::abs(first + second)) : larger);
   }
   return reach;
 }
@@ -49,7 +45,7 @@ std::vector<double> product_reaches(const IntegerNode& member, bool pairs) {
   for (std::int64_t index = 0; index < member.channels.rows; ++index) {
     read_floats(*member.weight, index * std::ssize(row), row);
     if (by_rows) {
-      result.push_back(reach_of(row, 1, pairs));
+      result.push_back(reach_of(row, pairs));
       continue;
     }
     for (std::size_t column = 0; column < columns; ++column) {
@@ -122,7 +118,7 @@ FilterSurvey survey_filters(const IntegerNode& member, const Filters& filters, b
       fail_input(formatted("the weight of {} is not finite, so it cannot be quantized", quote(member.node->name)),
                  "the float model is probably broken; export it again, or leave that weight as it is with --keep");
     }
-    survey.reaches.push_back(reach_of(values, filters.taps(), pairs));
+    survey.reaches.push_back(reach_of(values, pairs));
     if (place.top > 0)
       survey.stretch.push_back(stretch_factor(upper_bound(values, affine[filter], place.input), place.top));
   }
@@ -147,10 +143,13 @@ std::vector<double> mean_errors(const IntegerNode& member, const Filters& filter
     codes = values;
     filters.round(codes, scales[filter], limits);
     double error = 0;
-    std::size_t step = 0;
-    for (const double mean : std::span(means).subspan(filters.first_input(filter), filters.inputs())) {
-      for (const std::size_t end = step + filters.taps(); step < end; ++step)
-        error += (codes[step] * double{scales[filter]} - values[step]) * mean;
+    const double scale = scales[filter];
+    const std::span<const float> own = std::span(means).subspan(filters.first_input(filter), filters.inputs());
+    for (std::size_t step = 0; step < codes.size();) {
+      for (const double mean : own) {
+        error += (codes[step] * scale - values[step]) * mean;
+        ++step;
+      }
     }
     if (!std::isfinite(error)) return {};
     errors.push_back(error);

@@ -5,7 +5,7 @@
 #include "quantize/static/filters.h"
 
 #include <algorithm>
-#include <cmath>
+#include <functional>
 #include <memory>
 #include <utility>
 
@@ -22,6 +22,19 @@ constexpr float kLargestPair = 128;
 constexpr int kCentre = 128;
 // Float32 has no fractions near this, so adding it rounds a small number as nearbyint() does, without a call.
 constexpr float kWhole = 3 << 22;
+
+// Unlike std::clamp(), it takes NaN to a bound.
+float bounded(float value, float low, float high) { return std::min(high, std::max(low, value)); }
+
+// Of a matrix with rows of `columns`.
+void transpose(std::span<float> values, std::size_t columns) {
+  const std::size_t rows = values.size() / columns;
+  if (rows == 1 || columns == 1) return;
+  const std::vector<float> source(values.begin(), values.end());
+  for (std::size_t column = 0; column < columns; ++column) {
+    for (std::size_t row = 0; row < rows; ++row) values[column * rows + row] = source[row * columns + column];
+  }
+}
 
 // Of neighbouring taps along an axis that is counted from the end.
 float correlation(const Node& conv, std::size_t from_end) {
@@ -47,6 +60,7 @@ class FilterCodes final : public Bytes {
       const std::size_t filter = offset / values.size();
       filters_.read(filter, values);
       filters_.round(values, scales_[filter], limits_);
+      transpose(values, filters_.inputs());
       const std::span<const float> rest = std::span(values).subspan(offset % values.size());
       const std::size_t taken = std::min(out.size(), rest.size());
       std::ranges::transform(rest.first(taken), out.begin(),
@@ -80,34 +94,36 @@ Filters::Filters(const IntegerNode& conv, std::vector<float> input_factors)
 
 void Filters::read(std::size_t filter, std::span<float> values) const {
   read_floats(*weight_, static_cast<std::int64_t>(filter * size()), values);
+  transpose(values, taps_);
   if (input_factors_.empty()) return;
-  for (std::size_t input = 0; input < inputs(); ++input) {
-    const float factor = input_factors_[first_input(filter) + input];
-    for (float& value : values.subspan(input * taps_, taps_)) value /= factor;
-  }
+  const std::span<const float> factors = std::span(input_factors_).subspan(first_input(filter), inputs());
+  for (std::size_t first = 0; first < values.size(); first += factors.size())
+    std::ranges::transform(values.subspan(first, factors.size()), factors, &values[first], std::divides<>());
 }
 
-// In the order of the kernels: over the input channels of one tap, then over those of the next.
 void Filters::round(std::span<float> values, float scale, const Limits& limits) const {
   for (float& value : values) value /= scale;
   const std::size_t channels = inputs();
-  float before = 0;
-  for (std::size_t tap = 0, step = 0; tap < taps_; ++tap) {
+  const auto of_tap = [&](std::size_t tap) { return values.subspan(tap * channels, channels); };
+  std::vector<float> errors(channels);
+  const auto pass_on = [&](std::size_t tap, float share) {
+    std::ranges::transform(of_tap(tap), errors, of_tap(tap).begin(),
+                           [share](float value, float error) { return value + share * error; });
+  };
+  for (std::size_t tap = 0; tap < taps_; ++tap) {
+    const std::span<float> codes = of_tap(tap);
+    std::ranges::copy(codes, errors.begin());
+    for (float& code : codes) code = bounded((code + kWhole) - kWhole, -limits.code, limits.code);
+    // With an odd number of channels, a pair may start in the tap before.
+    for (std::size_t step = tap * channels | 1; limits.pairs && step < (tap + 1) * channels; step += 2)
+      values[step] = bounded(values[step], -kLargestPair - values[step - 1], kLargestPair - values[step - 1]);
+    std::ranges::transform(errors, codes, errors.begin(), std::minus<>());
+
     const bool has_right = tap % width_ + 1 < width_;
     const bool has_below = tap / width_ % height_ + 1 < height_;
-    for (std::size_t input = 0; input < channels; ++input, ++step) {
-      const std::size_t at = input * taps_ + tap;
-      const float partner = limits.pairs && step % 2 == 1 ? before : 0;
-      const float low = std::max(-limits.code, -kLargestPair - partner);
-      const float high = std::min(limits.code, kLargestPair - partner);
-      // With the bound first, NaN gives the bound.
-      const float code = (std::min(high, std::max(low, values[at])) + kWhole) - kWhole;
-      const float error = values[at] - code;
-      if (has_right) values[at + 1] += across_ * error;
-      if (has_below) values[at + width_] += down_ * error;
-      if (has_right && has_below) values[at + width_ + 1] -= across_ * down_ * error;
-      before = values[at] = code;
-    }
+    if (has_right) pass_on(tap + 1, across_);
+    if (has_below) pass_on(tap + width_, down_);
+    if (has_right && has_below) pass_on(tap + width_ + 1, -across_ * down_);
   }
 }
 

@@ -10,7 +10,7 @@
 
 namespace onnxq {
 
-// Reads a Conv's weight one filter at a time. A filter is [inputs, taps], as it is stored.
+// Reads a Conv's weight one filter at a time. A filter is [taps, inputs], the order in which kernels sum it.
 class Filters {
  public:
   // The channels of the Conv's input arrive multiplied by `input_factors`, unless that is empty. The filters undo them.
@@ -19,7 +19,6 @@ class Filters {
   const Tensor& weight() const { return *weight_; }
   std::size_t count() const { return static_cast<std::size_t>(weight_->dims[0]); }
   std::size_t inputs() const { return static_cast<std::size_t>(weight_->dims[1]); }
-  std::size_t taps() const { return taps_; }
   std::size_t size() const { return inputs() * taps_; }
   // The first of the input's channels that a filter reads. Only if input_channels() of the Conv is not 0.
   std::size_t first_input(std::size_t filter) const { return filter / (count() / groups_) * inputs(); }
