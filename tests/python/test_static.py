@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 from calibrating import calibrated, mean_error, new_graph
 from harness import nodes, quantize, tensors
+from onnx import helper
 from onnxq import compat
 from onnxruntime import quantization
 
@@ -30,7 +31,11 @@ def residual_network(opset=17):
 
     stem = g.op("Relu", conv(g.input("x", ["n", 3, 16, 16]), "stem", 3))
     stem = g.op("MaxPool", stem, kernel_shape=[2, 2], strides=[2, 2])
-    inner = g.op("Clip", norm(conv(stem, "inner")), g.tensor("low", np.float32(0)), g.tensor("high", np.float32(6)))
+    inner = norm(conv(stem, "inner"))
+    if opset < 11:
+        inner = g.op("Clip", inner, min=0.0, max=6.0)
+    else:
+        inner = g.op("Clip", inner, g.tensor("low", np.float32(0)), g.tensor("high", np.float32(6)))
     joined = g.op("Relu", g.op("Add", stem, conv(inner, "depthwise", 1, group=CHANNELS)))
     pooled = g.op("Flatten", g.op("GlobalAveragePool", conv(joined, "last")))
     head = g.op("Gemm", pooled, g.weight("head", CHANNELS, 64), g.tensor("head.bias", g.normal(64)), out="y")
@@ -103,12 +108,165 @@ def test_a_bias_makes_up_for_the_mean_error_of_its_filter(tmp_path, groups):
     assert np.abs(error.mean(axis=(0, 2, 3))).max() < 0.2 * error.std(axis=(0, 2, 3)).mean()
 
 
-def test_an_old_opset_gets_one_scale_and_a_warning(tmp_path):
-    source, stats = calibrated(residual_network(12), pictures(0), tmp_path)
-    (variant,) = onnxq.quantize(source, modes="q8", calibration=stats, static="mse")["models"][0]["variants"]
-    assert any("one scale each" in text for text in variant["warnings"])
-    harness.check(variant["path"])
-    assert mean_error(variant["path"], source, pictures(1)) < 0.05
+def static(model, feeds, folder, *flags):
+    folder.mkdir(exist_ok=True)
+    source, stats = calibrated(model, feeds, folder)
+    return source, quantize(source, folder, "--calibration", stats, "--static", "minmax", *flags, modes=["q8"])["q8"]
+
+
+def one_conv(weight, opset=17, **attributes):
+    g = new_graph()
+    x = g.input("x", [1, weight.shape[1], "h", "w"])
+    g.output(g.op("Conv", x, g.tensor("weight", weight), out="y", **attributes), [1, len(weight), "rows", "columns"])
+    return g.model(opset)
+
+
+def filters_in(path):
+    """The codes and the scales of the only Conv."""
+    stored = tensors(path)
+    ((codes, scales),) = [
+        (stored[name], stored[node.input[index + 1]])
+        for node in nodes(path)
+        for index, name in enumerate(node.input)
+        if name in stored and stored[name].ndim == 4
+    ]
+    return codes.astype(np.int32), scales.reshape(-1, 1, 1, 1)
+
+
+@pytest.mark.parametrize("kernel", [(3, 3), (1, 5), (5, 2)])
+def test_the_rounding_errors_of_neighbouring_taps_cancel(tmp_path, kernel):
+    g = new_graph()
+    # Several of the writer's pieces, which end within a filter.
+    weight = g.normal(601, 499, *kernel)
+    _, path = static(one_conv(weight), [{"x": g.normal(1, 499, 6, 6)}], tmp_path)
+    codes, scales = filters_in(path)
+    exact = weight / scales
+    on_flat_ground = [(rounded - exact).sum(axis=(2, 3)).std() for rounded in (codes, np.rint(exact))]
+    assert on_flat_ground[0] < 0.55 * on_flat_ground[1]
+    assert np.abs(codes - exact).max() < 4
+
+
+@pytest.mark.parametrize("opset", [9, 12, 17])
+@pytest.mark.parametrize("inputs", [3, 16])
+@pytest.mark.parametrize("reduce_range", [False, True])
+def test_signed_filters_cannot_saturate(tmp_path, inputs, opset, reduce_range):
+    """Reads the codes, since a processor with VNNI would hide it. Here every pair is at the limit."""
+    g = new_graph()
+    first = g.rng.rand(64, (9 * inputs + 1) // 2).astype(np.float32)
+    steps = np.stack([first, 1 - first], axis=2).reshape(64, -1)[:, : 9 * inputs] * np.sign(g.normal(64, 1))
+    weight = steps.reshape(64, 3, 3, inputs).transpose(0, 3, 1, 2).copy()
+    flags = ["--reduce_range"] if reduce_range else []
+    _, path = static(one_conv(weight, opset), [{"x": g.normal(1, inputs, 8, 8)}], tmp_path, *flags)
+    codes = filters_in(path)[0].transpose(0, 2, 3, 1).reshape(64, -1)
+    assert (64 if reduce_range else 126) <= np.abs(codes[:, :-1:2] + codes[:, 1::2]).max() <= 128
+
+
+def test_a_filter_that_is_not_finite_is_refused(tmp_path):
+    weight = new_graph().normal(4, 3, 3, 3)
+    weight[1, 1, 1, 1] = np.nan
+    with pytest.raises(onnxq.Error, match="not finite"):
+        compat.quantize_static(one_conv(weight), tmp_path / "out.onnx", Reader(pictures_of_one()))
+
+
+def pictures_of_one(seed=0):
+    return [{"x": feed["x"][:1]} for feed in pictures(seed)]
+
+
+def uneven_network(groups=1, other_reader=None):
+    """One channel of the first Conv is far larger than the rest, and says nothing."""
+    g = new_graph()
+    bias = np.float32([60] + [0] * 15)
+    first = g.op("Conv", g.input("x", [1, 3, 16, 16]), g.tensor("a", g.normal(16, 3, 1, 1)), g.tensor("bias", bias))
+    inner = g.op("MaxPool", g.op("Relu", first), kernel_shape=[2, 2], strides=[2, 2], out="inner")
+    second = g.normal(16, 16 // groups, 1, 1)
+    second[: 16 // groups, 0] = 0
+    g.output(g.op("Conv", inner, g.tensor("b", second), group=groups, out="y"), [1, 16, 8, 8])
+    if other_reader:
+        g.output(inner if other_reader == "output" else g.op("Neg", inner), [1, 16, 8, 8])
+    return g.model()
+
+
+@pytest.mark.parametrize("groups", [1, 4, 16])
+def test_small_channels_are_stretched_over_the_grid(tmp_path, groups):
+    errors = {}
+    for other_reader in (None, "output", "node"):
+        source, path = static(uneven_network(groups, other_reader), pictures_of_one(), tmp_path / str(other_reader))
+        ours, exact = (harness.infer(one, pictures_of_one()) for one in (path, source))
+        harness.assert_close(ours, exact, 0.1)
+        errors[other_reader] = np.linalg.norm([a["y"] - b["y"] for a, b in zip(ours, exact, strict=True)])
+        # A value that keeps its name keeps its meaning.
+        assert any("inner" in node.output for node in nodes(path)) == bool(other_reader)
+    assert errors[None] < 0.7 * min(errors["output"], errors["node"])
+
+
+def test_a_channel_that_the_samples_leave_quiet_is_not_clipped(tmp_path):
+    feeds = [{"x": np.float32([1, 0.01, 0.01])[:, None, None] * feed["x"]} for feed in pictures_of_one()]
+    g = new_graph()
+    identity = np.eye(3, dtype=np.float32)[:, :, None, None]
+    inner = g.op("Relu", g.op("Conv", g.input("x", [1, 3, 16, 16]), g.tensor("a", identity)))
+    g.output(g.op("Conv", inner, g.tensor("b", 2 * identity), out="y"), [1, 3, 16, 16])
+    source, path = static(g.model(), feeds, tmp_path)
+    assert mean_error(path, source, pictures_of_one()) < 0.03
+
+
+@pytest.mark.parametrize("opset", [7, 9, 10, 12])
+def test_an_old_opset_gets_as_much_as_a_new_one(tmp_path, opset):
+    errors = []
+    for version in (17, opset):
+        source, path = static(residual_network(version), pictures(0), tmp_path / str(version))
+        errors.append(mean_error(path, source, pictures(1)))
+    harness.check(path)
+    assert errors[1] < 1.1 * errors[0]
+    assert [tensors(path)[node.input[4]].shape for node in nodes(path, "QLinearConv")] == [(CHANNELS,)] * 4
+    operators = operators_run(path)
+    assert (operators.count("QLinearConv"), operators.count("QLinearAdd")) == (4, 1)
+    assert not {"Conv", "FusedConv", "BatchNormalization", "Relu", "Clip"} & set(operators)
+    # MaxPool has taken bytes since opset 12.
+    assert operators.count("QuantizeLinear") == (1 if opset >= 12 else 2)
+
+
+def test_signed_activations_in_an_old_opset_get_one_scale_and_a_warning(tmp_path, caplog):
+    source, path = harness.save(residual_network(12), tmp_path), tmp_path / "out.onnx"
+    compat.quantize_static(source, path, Reader(pictures(0)), per_channel=True, activation_type=compat.QuantType.QInt8)
+    assert "one scale each" in caplog.text
+    harness.check(path)
+    assert mean_error(path, source, pictures(1)) < 0.05
+
+
+def detector_block():
+    g = new_graph()
+
+    def conv(x, name, inputs, filters):
+        y = g.op("Conv", x, g.tensor(name, g.normal(filters, inputs, 3, 3, scale=(9 * inputs) ** -0.5)), pads=[1] * 4)
+        return g.op("Mul", y, g.op("Sigmoid", y))
+
+    whole = conv(g.input("x", ["n", 3, 16, 16]), "stem", 3, 32)
+    g.nodes.append(helper.make_node("Split", [whole], ["left", "right"], axis=1))
+    joined = g.op("Concat", "left", "right", g.op("Add", "right", conv("right", "inner", 16, 16)), axis=1)
+    g.output(g.op("Conv", joined, g.tensor("last", g.normal(8, 48, 1, 1)), out="y"), ["n", 8, 16, 16])
+    return g.model(17)
+
+
+def test_quantize_static_keeps_a_detector_in_integers_by_default(tmp_path, caplog):
+    source, path = harness.save(detector_block(), tmp_path), tmp_path / "out.onnx"
+    compat.quantize_static(source, path, Reader(pictures(0)))
+    harness.check(path)
+    assert not caplog.text
+    assert mean_error(path, source, pictures(1)) < 0.06
+    operators = operators_run(path)
+    assert not {"Conv", "Sigmoid", "Mul", "Add", "Concat"} & set(operators)
+    assert (operators.count("QuantizeLinear"), operators.count("DequantizeLinear")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warns"),
+    [({"activation_type": compat.QuantType.QInt8}, True), ({"extra_options": {"ActivationSymmetric": True}}, False)],
+)
+def test_quantize_static_writes_signed_activations_on_request(tmp_path, caplog, arguments, warns):
+    path = tmp_path / "out.onnx"
+    compat.quantize_static(detector_block(), path, Reader(pictures(0)), **arguments)
+    assert {tensors(path)[node.input[2]].dtype for node in nodes(path, "QuantizeLinear")} == {np.dtype(np.int8)}
+    assert ("QUInt8" in caplog.text) == warns
 
 
 def test_static_needs_a_calibration_and_an_eight_bit_mode(network, tmp_path):
@@ -123,6 +281,7 @@ def test_quantize_static_has_the_signature_of_onnxruntime():
         return [(name, str(one.default)) for name, one in inspect.signature(function).parameters.items()]
 
     theirs = [pair for pair in described(quantization.quantize_static) if not pair[0].startswith("calibration_")]
+    theirs[theirs.index(("activation_type", "QInt8"))] = ("activation_type", "None")
     assert [pair for pair in described(compat.quantize_static) if pair[0] != "calibration_data_reader"] == theirs
 
 
