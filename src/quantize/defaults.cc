@@ -10,6 +10,7 @@
 #include "quantize/balance.h"
 #include "quantize/codecs/experts.h"
 #include "quantize/folding.h"
+#include "quantize/integer_kernels.h"
 #include "quantize/sensitive_weights.h"
 #include "quantize/static/ranges.h"
 
@@ -27,8 +28,6 @@ constexpr std::int64_t kLeastQuantizedVector = 4096;
 constexpr std::int64_t kDeepestIntegerSum = std::int64_t{1} << 16;
 // Factors take four bytes for each step of the depth, which a narrow weight does not repay.
 constexpr std::int64_t kLeastBalancedChannels = 128;
-// With fewer filters in a group, ConvInteger is no faster than float, and it is always less exact.
-constexpr std::int64_t kLeastIntegerFilters = 64;
 // A model of more elements would not fit WebAssembly's memory while its stacks of matrices unpack.
 constexpr std::int64_t kMostUnpackedElements = std::int64_t{1} << 26;
 // Smaller filters are those of the early layers, whose errors reach every later one.
@@ -113,7 +112,8 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
   const TargetTraits& target = traits(settings_.target);
   if (wanted.is_static && can_be_static(weight)) {
     return {{.storage = wanted.storage,
-             .per_tensor = wanted.per_tensor || opset < kOpsetWithChannelScales,
+             .per_tensor = wanted.per_tensor || !allows_channel_scales(*weight.readers.front().node, analysed_.model,
+                                                                       *settings_.static_settings),
              .reduce_range = wanted.reduce_range,
              .is_static = true},
             {}};
@@ -220,7 +220,7 @@ Scheme Defaults::eight_bits(const Weight& weight) const {
         (settings_.optimize && find_product_fold(analysed_.usage, product->node->input(0), weight.depth()));
     scheme.row_scales = follows_nonlinearity(analysed_.usage, product->node->input(0));
   } else if (const Reader* conv = weight.reader(Role::kConv);
-             conv != nullptr && weight.channel_count() / kLeastIntegerFilters >= conv->node->int_or("group", 1)) {
+             conv != nullptr && suits_conv_integer(weight, *conv->node)) {
     scheme.storage = kUint8;
   } else {
     scheme.weight_only = weight.reader(Role::kAttention) == nullptr && weight.reader(Role::kLstm) == nullptr;

@@ -104,12 +104,24 @@ def test_search_and_balance_beat_rounding_at_nearly_its_size(tmp_path):
     assert sizes[0] < 1.05 * sizes[1]
 
 
-@pytest.mark.parametrize(("filters", "group", "integer"), [(64, 1, True), (48, 1, False), (64, 2, False)])
-def test_conv_uses_integers_only_where_they_are_fast(tmp_path, filters, group, integer):
+@pytest.mark.parametrize(
+    ("shape", "group", "integer"),
+    [
+        ((64, 16, 3, 3), 1, True),
+        ((48, 16, 3, 3), 1, False),
+        ((64, 8, 3, 3), 2, False),
+        ((128, 128, 3), 1, False),
+        ((128, 128, 5), 1, True),
+        ((128, 128, 1), 1, True),
+    ],
+)
+def test_conv_uses_integers_only_where_they_are_fast(tmp_path, shape, group, integer):
     g = new_graph()
-    w, bias = g.tensor("w", g.normal(filters, 16 // group, 3, scale=0.1)), g.tensor("bias", g.normal(filters))
-    g.output(g.op("Conv", g.input("x", [1, 16, 10]), w, bias, group=group, out="y"), [1, filters, 8])
-    model, feeds = g.model(), [{"x": g.normal(1, 16, 10)}]
+    filters, inputs, *taps = shape
+    w, bias = g.tensor("w", g.normal(*shape, scale=0.1)), g.tensor("bias", g.normal(filters))
+    x = [1, inputs * group, *(10 for _ in taps)]
+    g.output(g.op("Conv", g.input("x", x), w, bias, group=group, out="y"), [1, filters, *(11 - size for size in taps)])
+    model, feeds = g.model(), [{"x": g.normal(*x)}]
     path = quantize(model, tmp_path, modes=["q8"])["q8"]
     assert len(nodes(path, "ConvInteger")) == integer
     assert_close(infer(path, feeds), infer(model, feeds), 0.02)
