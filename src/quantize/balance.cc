@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "analyse/depth_profile.h"
+#include "encode/stored_values.h"
 #include "quantize/sensitive_weights.h"
 #include "tensor/views.h"
 
@@ -75,9 +76,16 @@ std::vector<float> sizes_of(const std::vector<float>& levels) {
   return sizes;
 }
 
-DepthVector for_dense_eight_bits(const std::vector<float>& levels, bool is_output) {
+// A weight has usually learned to be small where a norm's gain is large, so those steps bear more.
+DepthVector for_dense_eight_bits(const std::vector<float>& levels, const std::optional<Norm>& norm, bool is_output) {
   std::vector<float> factors = sizes_of(levels);
-  for (float& factor : factors) factor = is_output ? fourth_root(factor) : std::sqrt(factor);
+  std::vector<float> gains = norm ? read_floats(*norm->gain) : std::vector<float>(factors.size(), 1);
+  for (float& gain : gains) gain = std::abs(gain);
+  gains = relative_to_median(std::move(gains));
+  for (std::size_t step = 0; step < factors.size(); ++step) {
+    factors[step] = (is_output ? fourth_root(factors[step]) : std::sqrt(factors[step])) *
+                    fourth_root(std::clamp(gains[step], 0.25F, 16.0F));
+  }
   return shared(std::move(factors));
 }
 
@@ -88,11 +96,11 @@ DepthVector for_sparse_eight_bits(const std::vector<float>& levels, const std::v
   return shared(std::move(factors));
 }
 
-// Only the mean that reaches an output head is rehearsed well enough to be worth feeding errors back.
-Balance for_blocks(const RehearsedInputs* inputs, const std::vector<float>& own, bool is_output) {
+// Only the mean that reaches the head of a vocabulary is rehearsed well enough to be worth feeding errors back.
+Balance for_blocks(const RehearsedInputs* inputs, const std::vector<float>& own, bool feeds_back) {
   std::vector<float> importance = levels_of(inputs, std::ssize(own));
   std::vector<float> factors = sizes_of(importance);
-  std::vector<float> mean = inputs != nullptr && is_output ? *inputs->mean : std::vector<float>();
+  std::vector<float> mean = inputs != nullptr && feeds_back ? *inputs->mean : std::vector<float>();
   const float unit = mean.empty() ? 1 : std::sqrt(typical_energy(*inputs->energy));
   for (std::size_t step = 0; step < own.size(); ++step) {
     factors[step] = fourth_root(factors[step]) / three_quarters_power(std::clamp(own[step], 0.25F, 4.0F));
@@ -247,11 +255,12 @@ Balance Balancer::from_rehearsal(const Weight& weight, bool is_eight_bit) {
   const bool is_output = is_head(weight, analysed_.usage);
   Balance balance;
   if (!is_eight_bit) {
-    balance = for_blocks(inputs, mean_profile(weights), is_output);
+    balance = for_blocks(inputs, mean_profile(weights), is_output && weight.channel_count() >= kLeastVocabulary);
   } else if (follows_nonlinearity(analysed_.usage, product->node->input(0))) {
     balance.factors = for_sparse_eight_bits(levels_of(inputs, weight.depth()), mean_profile(weights));
   } else {
-    balance.factors = for_dense_eight_bits(levels_of(inputs, weight.depth()), is_output);
+    balance.factors =
+        for_dense_eight_bits(levels_of(inputs, weight.depth()), norm_before(weight, analysed_.usage), is_output);
   }
 
   lock.lock();

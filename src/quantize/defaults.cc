@@ -32,6 +32,8 @@ constexpr std::int64_t kLeastBalancedChannels = 128;
 constexpr std::int64_t kMostUnpackedElements = std::int64_t{1} << 26;
 // Smaller filters are those of the early layers, whose errors reach every later one.
 constexpr std::int64_t kLeastFourBitFilter = std::int64_t{1} << 18;
+// A filter with fewer input channels reads the pixels, or cuts them into patches.
+constexpr std::int64_t kLeastFourBitInputs = 64;
 // Beside filters of 4 bits, one that is at most this fraction of the model stays in float16.
 constexpr std::int64_t kTinyShare = 256;
 // A tensor that is at most this fraction of the model, such as a table of positions, costs little in a wider form.
@@ -215,9 +217,9 @@ Scheme Defaults::eight_bits(const Weight& weight) const {
     scheme.is_static = true;
   } else if (const Reader* product = weight.reader(Role::kProduct)) {
     // Without data, only where the factors cost nothing at run time.
-    scheme.balanced =
-        analysed_.inputs_of(weight) != nullptr || norm_before(weight, analysed_.usage).has_value() ||
-        (settings_.optimize && find_product_fold(analysed_.usage, product->node->input(0), weight.depth()));
+    scheme.balanced = analysed_.inputs_of(weight) != nullptr || norm_before(weight, analysed_.usage).has_value() ||
+                      (settings_.optimize && settings_.per_channel &&
+                       find_product_fold(analysed_.usage, product->node->input(0), weight.depth()));
     scheme.row_scales = follows_nonlinearity(analysed_.usage, product->node->input(0));
   } else if (const Reader* conv = weight.reader(Role::kConv);
              conv != nullptr && suits_conv_integer(weight, *conv->node)) {
@@ -250,7 +252,8 @@ bool Defaults::suits_four_bit_filters(const Weight& weight) const {
     return reader.role == Role::kConv && reader.channels == weight.channels;
   });
   return !settings_.is_eight_bit() && is_filter && !weight.readers.empty() && weight.tensor->rank() >= 4 &&
-         weight.depth() % settings_.block_size == 0 && weight.tensor->elements() >= kLeastFourBitFilter;
+         weight.tensor->dims[1] >= kLeastFourBitInputs && weight.depth() % settings_.block_size == 0 &&
+         weight.tensor->elements() >= kLeastFourBitFilter;
 }
 
 Scheme Defaults::in_blocks(const Weight& weight) const {

@@ -47,7 +47,7 @@ class Chooser {
     std::vector<const Weight*> closing;  // The last product of each feed-forward layer.
     for (const Weight* weight : weights_) {
       if (is_head(*weight, usage_)) {
-        refine_common_tokens(*weight);
+        refine_head(*weight);
       } else if (follows_nonlinearity(usage_, input_of(*weight))) {
         closing.push_back(weight);
       }
@@ -77,10 +77,11 @@ class Chooser {
     if (refined_.try_emplace(weight, Scheme::kAllChannels).second) left_ -= weight->tensor->elements();
   }
 
-  void refine_common_tokens(const Weight& head) {
+  void refine_head(const Weight& head) {
     const std::int64_t affordable = std::min(left_, elements_ * kHeadBudget / 100) / head.depth();
+    if (head.channel_count() <= affordable) return refine(&head);
     const std::int64_t count = std::min(kCommonTokens, affordable) / kChannelGranule * kChannelGranule;
-    if (head.channel_count() < 2 * kCommonTokens || count == 0) return;
+    if (head.channel_count() < kLeastVocabulary || count == 0) return;
     refined_[&head] = count;
     left_ -= count * head.depth();
   }
@@ -113,7 +114,7 @@ class Chooser {
     }
   }
 
-  // Whether its results are split into heads.
+  // Whether its results are split into heads, or multiplied by other results.
   bool feeds_attention(const Weight& weight) const {
     const Node* node = weight.reader(Role::kProduct)->node;
     for (int step = 0; step < kMostSteps && !usage_.readers(node->output()).empty(); ++step) {
@@ -123,7 +124,8 @@ class Chooser {
       node = next->node;
       if (!is_any(node, {"Add", "Mul", "Reshape", "Split", "Slice"})) break;
     }
-    return node->is("Transpose") || node->op_type.ends_with("Attention") || node->op_type == "RotaryEmbedding";
+    return node->is("Transpose") || (node->is("MatMul") && weight_of(node) == nullptr) ||
+           node->op_type.ends_with("Attention") || node->op_type == "RotaryEmbedding";
   }
 
   // What an attention takes the mean of, or kAbsent.
@@ -162,9 +164,10 @@ std::unordered_map<const Weight*, std::int64_t> choose_refined(const AnalysedMod
 
 bool is_head(const Weight& weight, const Usage& usage) {
   if (weight.reader(Role::kLookup) != nullptr) return true;
-  // A bias, a scale or a cap may come between.
   ValueId value = weight.reader(Role::kProduct)->node->output();
-  for (int step = 0; step < kMostSteps && !usage.is_output(value); ++step) {
+  // Behind the head of a vocabulary, a bias, a scale or a cap may come first.
+  const int steps = weight.channel_count() >= kLeastVocabulary ? kMostSteps : 0;
+  for (int step = 0; step < steps && !usage.is_output(value); ++step) {
     const auto readers = usage.readers(value);
     if (readers.size() != 1) return false;
     const Node& next = *readers.front().node;

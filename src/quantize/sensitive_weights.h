@@ -11,6 +11,9 @@
 
 namespace onnxq {
 
+// An output head of fewer channels is taken for a classifier's.
+inline constexpr std::int64_t kLeastVocabulary = 8192;
+
 // For some of the weights that `has_blocks`, how many of their first channels to refine. Together they add a few
 // hundredths to the work of the model's products.
 std::unordered_map<const Weight*, std::int64_t> choose_refined(const AnalysedModel& analysed,

@@ -32,6 +32,8 @@ SCHEMES = {
     "uint8,per-tensor,weight-only,smooth": 0.05,
     "q4,block=16,smooth": 0.25,
     "q4,block=128,symmetric,rtn,smooth,weight-only": 0.25,
+    "q4,smooth,refine=7": 0.25,
+    "q8,smooth": 0.05,
     "nf4,smooth": 0.25,
     "fp4,block=32,weight-only": 0.3,
 }

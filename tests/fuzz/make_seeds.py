@@ -82,12 +82,12 @@ def write_models(folder):
         if model.ByteSize() > LARGEST_SEED:
             continue
         (folder / "reader" / f"{name}.onnx").write_bytes(model.SerializeToString())
-        # pipeline.cc reads its options from these digits. The lowest are the mode, of 9, and then 4, 5 and 3 choices,
+        # pipeline.cc reads its options from these digits. The lowest are the mode, of 9, and then 4, 7 and 3 choices,
         # of which the last is compat.
         for mode in (rng.choice([0, 5]), rng.choice([1, 2, 3]), rng.choice([4, 6, 7, 8])):
             compat = 1 if name.startswith("compat_") else rng.choice([0, 0, 0, 1])
-            target = 4 if mode >= 6 else rng.choice([0, 0, 0, 1, 2, 3, 4])
-            model.model_version = mode + 9 * (rng.randrange(4) + 4 * (target + 5 * (compat + 3 * rng.getrandbits(24))))
+            target = 4 if mode >= 6 else rng.choice([0, 0, 0, 1, 2, 3, 4, 5, 6])
+            model.model_version = mode + 9 * (rng.randrange(4) + 4 * (target + 7 * (compat + 3 * rng.getrandbits(24))))
             model.model_version += rng.getrandbits(16) << 40  # the calibration
             (folder / "pipeline" / f"{name}_{mode}.onnx").write_bytes(model.SerializeToString())
 

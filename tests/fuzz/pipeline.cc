@@ -33,15 +33,15 @@ std::uint64_t model_version(std::string_view model) {
 
 QuantizeOptions choose_options(std::uint64_t digits) {
   const auto take = [&](std::uint64_t base) { return static_cast<int>(std::exchange(digits, digits / base) % base); };
-  constexpr std::array kSchemes = {"float",           "fp16",      "int8,weight-only", "uint8,per-tensor,smooth",
-                                   "int8,row-scales", "q4,smooth", "q2,block=16",      "q4,weight-only,symmetric",
-                                   "nf4,weight-only", "fp4"};
+  constexpr std::array kSchemes = {"float",           "fp16",      "int8,weight-only",   "uint8,per-tensor,smooth",
+                                   "int8,row-scales", "q4,smooth", "q2,block=16",        "q4,weight-only,symmetric",
+                                   "nf4,weight-only", "fp4",       "q4,smooth,refine=3", "q8,refine"};
   QuantizeOptions options;
   const auto mode = static_cast<Mode>(take(9));
   // A second variant shares encoders and reads with the first.
   options.modes = {mode};
   if (take(4) == 1) options.modes.push_back(mode == Mode::kQ8 ? Mode::kQ4f16 : Mode::kQ8);
-  options.target = static_cast<Target>(take(5));
+  options.target = static_cast<Target>(take(7));
   options.compat = take(3) == 1 && mode < Mode::kQ2;
   options.method = static_cast<Method>(take(2));
   options.per_channel = take(2) == 0;

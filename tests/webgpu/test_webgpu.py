@@ -3,6 +3,7 @@
 import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
+import large_weight_graphs
 import numpy as np
 import pytest
 import web_graphs
@@ -80,6 +81,25 @@ def test_target_of_the_newer_client_runs_there(agrees):
     agrees(web_graphs.tables([200] * 3), "--target", "tjs4", names=["tjs4"])
     agrees(web_graphs.product([5], 200, 67), "--target", "tjs4", "--block_size", 128, names=["tjs4"])
     agrees(web_graphs.product([1, 5], 100, 131), "--target", "tjs4", modes=("q4", "q2", "q2f16"), names=["tjs4"])
+
+
+@pytest.mark.parametrize("provider", ["webgpu", "wasm"])
+def test_refined_products_run_in_both_clients(agrees, provider):
+    model, _ = large_weight_graphs.language_model(layers=8)
+    agrees((model, [{"ids": np.array([[0, 7, 900, 8191]])}]), modes=("q4", "q4f16"), provider=provider)
+
+
+@pytest.mark.parametrize("name", ["bfloat16_weight", "large_filters", "stacked_experts"])
+def test_unusual_weight_runs_on_webgpu(agrees, name):
+    agrees(getattr(large_weight_graphs, name)(), modes=("q4", "q4f16"))
+
+
+@pytest.mark.parametrize("provider", ["webgpu", "wasm"])
+def test_q8_in_blocks_and_packed_experts_run_in_the_newer_client(agrees, provider):
+    agrees(
+        CASES["tied_embedding"](), "--q8-blocks", "--target", "tjs4", modes=("q8",), names=["tjs4"], provider=provider
+    )
+    agrees(large_weight_graphs.fused_experts(), modes=("q4", "q4f16"), names=["tjs4"], provider=provider)
 
 
 @pytest.mark.parametrize("name", ["tied_embedding", "if_outer_weights", "conv_variants", "lstm_bidirectional"])

@@ -82,8 +82,22 @@ Samples normed(const Call& call, Samples samples, bool centres, std::size_t gain
   return samples.empty() ? samples : sum_of(std::move(samples), call.input(bias));
 }
 
+// A term that is not known, such as the patches beside their positions, is taken for noise that outweighs the other.
+Samples sum_of_terms(const Call& call) {
+  constexpr float kUnknownSize = 2;
+  Samples known = call.input(0);
+  Samples other = call.input(1);
+  if (known.empty()) known.swap(other);
+  if (other.empty() && rows_differ(known)) {
+    const Samples sizes =
+        mapped(row_means(product_of(known, known)), [](float square) { return kUnknownSize * std::sqrt(square); });
+    if (width_of(known) > 1) other = product_of(noise(width_of(known)), sizes);
+  }
+  return sum_of(std::move(known), other);
+}
+
 Results norm_of_sum(const Call& call, bool centres) {
-  const Samples sum = sum_of(sum_of(call.input(0), call.input(1)), call.input(centres ? 4 : 3));
+  const Samples sum = sum_of(sum_of_terms(call), call.input(centres ? 4 : 3));
   return {normed(call, sum, centres, 2, centres ? 3 : SIZE_MAX), {}, {}, sum};
 }
 
@@ -150,7 +164,7 @@ const std::map<std::string_view, Rule>& rules() {
       {"Flatten", passed_on}, {"Squeeze", passed_on}, {"Unsqueeze", passed_on}, {"Expand", passed_on},
       {"Gather", passed_on}, {"Slice", slice}, {"Split", split}, {"Concat", concat},
       {"Pow", power}, {"ReduceMean", mean},
-      {"Add", [](const Call& c) { return Results{sum_of(c.input(0), c.input(1))}; }},
+      {"Add", [](const Call& c) { return Results{sum_of_terms(c)}; }},
       {"Mul", [](const Call& c) { return Results{product_of(c.input(0), c.input(1))}; }},
       {"Sub", [](const Call& c) { return Results{combined(c.input(0), c.input(1), std::minus<>())}; }},
       {"Div", [](const Call& c) { return Results{combined(c.input(0), c.input(1), std::divides<>())}; }},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <utility>
 
@@ -109,9 +110,10 @@ class Rehearsal::Walk {
     return rehearse_node(node, usage_, [&](ValueId value) { return samples_of(value); });
   }
 
-  // Where no rows arrive, as behind a convolution, a norm still tells their size.
+  // Where no rows arrive, as behind a convolution, or only biases, a norm still tells their size.
   Samples inputs_for(const Node& node, const Weight& weight) {
-    if (Samples known = samples_of(node.input(0)); std::cmp_equal(width_of(known), weight.depth())) return known;
+    Samples known = samples_of(node.input(0));
+    if (std::cmp_equal(width_of(known), weight.depth()) && rows_differ(known)) return known;
     const std::optional<Norm> norm = find_norm(usage_, node.input(0), weight.depth());
     if (!norm) return {};
     const Samples gain = sample_rows(*norm->gain);
@@ -119,13 +121,14 @@ class Rehearsal::Walk {
     return norm->bias ? sum_of(scaled, sample_rows(*norm->bias)) : scaled;
   }
 
-  // A weight that several products share takes part once.
+  // Without inputs, as behind an attention, the result is zero. A weight that several products share takes part once.
   Samples multiplied(const Node& node, const Weight& weight) {
     const Samples inputs = found_.inputs_.contains(weight.value) ? Samples() : inputs_for(node, weight);
     const std::optional<RehearsedInputs> summary = summarise(inputs);
     if (summary) found_.inputs_[weight.value] = *summary;
     if (!is_wanted(node) || weight.channel_count() > kMostChannels) return {};
-    if (!summary) return samples_of(node.input(2));
+    work_left_ -= weight.channel_count() * std::int64_t{kSamples};
+    if (!summary) return sum_of(Samples(weight.channel_count() * kSamples), samples_of(node.input(2)));
 
     SampleProduct product = multiply(inputs, weight, workers_);
     found_.magnitudes_[weight.value] = shared(std::move(product.magnitudes));

@@ -31,6 +31,13 @@ void set_row(Samples& samples, std::size_t sample, std::span<const float> row) {
 
 }  // namespace
 
+bool rows_differ(const Samples& samples) {
+  for (std::size_t index = 0; index < samples.size(); ++index) {
+    if (samples[index] != samples[index / kSamples * kSamples]) return true;
+  }
+  return false;
+}
+
 Samples sample_rows(const Tensor& tensor) {
   const std::int64_t width = tensor.dims.empty() ? 1 : tensor.dims.back();
   if (!tensor.bytes || !is_float_or_half(tensor.type) || tensor.elements() == 0 || width > kWidest) return {};

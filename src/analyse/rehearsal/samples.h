@@ -19,6 +19,9 @@ using Samples = std::vector<float>;
 
 inline std::size_t width_of(const Samples& samples) { return samples.size() / kSamples; }
 
+// They do not if they are made of biases alone.
+bool rows_differ(const Samples& samples);
+
 // Rows of a stored float tensor, whose last axis is the width. Empty if that is very long.
 Samples sample_rows(const Tensor& tensor);
 // Channels of a table, from among its first, which a tokenizer gives to its commonest tokens.

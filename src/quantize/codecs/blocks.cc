@@ -50,16 +50,16 @@ class BlockCodec final : public Codec {
 
     const bool is_local = packing_ == Packing::kInSubgraphs;
     const bool codes_fold = is_local || parts_ > 1 || (packing_ == Packing::kInMainGraph && folds_scales());
-    const auto store = [&](std::string_view suffix, const TensorPtr& tensor, bool is_flat) {
-      return prologue_.constant(suffix,
-                                is_flat ? reshaped(tensor, {channels_, tensor->elements() / channels_}) : tensor);
+    const auto store = [&](std::string_view suffix, const TensorPtr& tensor) {
+      const Dims by_channel = {channels_, tensor->elements() / channels_};
+      return prologue_.constant(suffix, is_local ? reshaped(tensor, by_channel) : tensor);
     };
-    codes_ = store("quantized", tensors.codes, codes_fold);
+    codes_ = store("quantized", tensors.codes);
     if (codes_fold) {
       codes_ = prologue_.reshape(codes_, {channels_, blocks_, block_size_ / per_byte()});
     }
-    scales_[scale_type_] = store("scales", tensors.scales, is_local);
-    if (tensors.zero_points) zero_points_ = store("zero_points", tensors.zero_points, is_local);
+    scales_[scale_type_] = store("scales", tensors.scales);
+    if (tensors.zero_points) zero_points_ = store("zero_points", tensors.zero_points);
     if (parts_ > 1) split_blocks();
   }
 
