@@ -22,6 +22,7 @@ constexpr auto kVerbs =
 
 constexpr std::string_view kScript = "The Transformers.js script's spellings";
 constexpr const char* kConverting = "Converting";
+constexpr const char* kCalibrating = "Calibrating in the same run (Python package)";
 constexpr std::string_view kInputHelp = "A model, a folder of models, or a repository with an onnx/ folder";
 
 constexpr std::string_view kOverview = R"(onnxq quantizes ONNX models for ONNX Runtime and Transformers.js.
@@ -85,6 +86,44 @@ class Flags {
   std::vector<GivenOption> given_;
 };
 
+// --calibrate and its companions. They are not in the table, since the library cannot run a model.
+class CalibrateFlags {
+ public:
+  explicit CalibrateFlags(CLI::App& app)
+      : calibrate_(app.add_flag("--calibrate")
+                       ->description("Run the float model on samples first, which brings every mode closer")
+                       ->disable_flag_override()
+                       ->group(kCalibrating)),
+        data_(declare(app, "--data", "PATH", "Text, images, audio or .npz inputs (a text generator needs none)")),
+        samples_(declare(app, "--samples", "N", "Use at most N inputs (default: 128)")) {}
+
+  // After parsing. Empty without --calibrate.
+  std::optional<SampleChoice> choice(const QuantizeOptions& options) const {
+    if (calibrate_->count() == 0) {
+      for (const CLI::Option* flag : {data_, samples_}) {
+        if (flag->count() > 0)
+          fail_usage(formatted("{} is only for --calibrate", flag->get_name()), "add --calibrate, or leave it out");
+      }
+      return std::nullopt;
+    }
+    check_can_calibrate(options);
+    SampleChoice choice;
+    if (data_->count() > 0) choice.data = parse_path("--data", data_->results().back());
+    if (samples_->count() > 0) choice.count = parse_count("--samples", samples_->results().back());
+    if (choice.count == 0) fail_usage("--samples is 0", "give 1 or more");
+    return choice;
+  }
+
+ private:
+  static const CLI::Option* declare(CLI::App& app, const char* flag, const char* placeholder, const char* help) {
+    return app.add_option(flag)->description(help)->option_text(placeholder)->take_last()->group(kCalibrating);
+  }
+
+  const CLI::Option* calibrate_;
+  const CLI::Option* data_;
+  const CLI::Option* samples_;
+};
+
 void declare_json(CLI::App& app, bool& json) {
   app.add_flag_callback("--json", [&json] { json = true; }, "Print the report as JSON");
 }
@@ -104,8 +143,8 @@ void declare_script_spellings(Flags& flags) {
 }
 
 // Spells a long flag as it was declared. As in the Transformers.js script, '-' and '_' are alike and an unambiguous
-// prefix will do. One of `late` never makes a prefix ambiguous.
-std::string declared_spelling(const std::string& typed, const Words& declared, const Words& late,
+// prefix will do. The flags of each list in `late` give way to all others, and so never make a prefix ambiguous.
+std::string declared_spelling(const std::string& typed, const Words& declared, std::span<const Words> late,
                               std::string_view verb) {
   const auto hyphenated = [](std::string name) {
     std::ranges::replace(name, '_', '-');
@@ -116,8 +155,10 @@ std::string declared_spelling(const std::string& typed, const Words& declared, c
     if (hyphenated(name) == hyphenated(typed)) return name;
     if (hyphenated(name).starts_with(hyphenated(typed))) matches.push_back(name);
   }
-  if (matches.size() > 1)
-    std::erase_if(matches, [&](const std::string& name) { return std::ranges::count(late, name) > 0; });
+  for (const Words& flags : late) {
+    const auto is_late = [&](const std::string& name) { return std::ranges::count(flags, name) > 0; };
+    if (!std::ranges::all_of(matches, is_late)) std::erase_if(matches, is_late);
+  }
   if (matches.size() == 1 || matches == Words{"--output", "--output_folder"}) return matches.front();
   // A prefix that has worked keeps its meaning when a flag is added.
   if (matches == Words{"--no-optimize", "--no_is_symmetric"}) return matches.back();
@@ -130,10 +171,11 @@ std::string declared_spelling(const std::string& typed, const Words& declared, c
 // Returns false if help was asked for.
 bool parse(CLI::App& app, std::string_view verb, std::span<const std::string> arguments) {
   Words declared;
-  Words late;
+  std::array<Words, 2> late;
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) declared.push_back("--" + name);
-    if (option->get_group() == kConverting) late.push_back(declared.back());
+    if (option->get_group() == kCalibrating) late[0].push_back(declared.back());
+    if (option->get_group() == kConverting) late[1].push_back(declared.back());
   }
   Words words(arguments.begin(), arguments.end());
   for (std::string& word : words) {
@@ -156,12 +198,14 @@ bool parse(CLI::App& app, std::string_view verb, std::span<const std::string> ar
 
 Command parse_quantize(std::span<const std::string> arguments) {
   CLI::App app("Writes smaller variants of ONNX models. Inputs are never modified.", "onnxq quantize");
-  QuantizeCommand command;
+  QuantizeCommand command = {.arguments = {"quantize"}};
+  command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
   std::string input;
   app.add_option("INPUT", input, std::string(kInputHelp))->option_text(" ");
   Flags flags(app);
   flags.declare_all(&Option::quantize);
   declare_json(app, command.json);
+  const CalibrateFlags calibrate(app);
 
   std::string input_folder;
   const CLI::Option* input_flag = app.add_option("--input_folder", input_folder, "The same as INPUT")
@@ -173,6 +217,7 @@ Command parse_quantize(std::span<const std::string> arguments) {
   if (!parse(app, "quantize", arguments)) return PrintCommand{app.help()};
 
   command.options = quantize_options(flags.given());
+  command.calibrate = calibrate.choice(command.options);
   if (input_flag->count() > 0) command.options.input = parse_path("--input_folder", input_folder);
   if (!input.empty() && !command.options.input.empty()) {
     fail_usage(formatted("two inputs were given: {} and --input_folder", quote(input)));
@@ -211,12 +256,16 @@ Command parse_convert(std::span<const std::string> arguments) {
   Flags flags(app);
   flags.declare_all(&Option::quantize);
   declare_json(app, command.json);
+  const CalibrateFlags calibrate(app);
   declare_script_spellings(flags);
 
   if (!parse(app, "convert", arguments.subspan(1))) return PrintCommand{app.help()};
   static_cast<QuantizeOptions&>(options) = quantize_options(flags.given());
   if (options.output.empty()) fail_usage("no output was given", "name the folder to write: onnxq convert MODEL -o DIR");
   options.input = model;
+  command.calibrate = calibrate.choice(options);
+  if (command.calibrate && !options.writes_variants)
+    fail_usage("--calibrate is for the variants, and --float-only writes none", "give one of them");
   if (std::error_code ignored; revision->count() > 0 || !std::filesystem::is_directory(model, ignored))
     command.needs_python = true;
   return command;

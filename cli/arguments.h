@@ -1,11 +1,13 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "calibrating.h"
 #include "onnxq/onnxq.h"
 #include "run/convert.h"
 
@@ -14,6 +16,8 @@ namespace onnxq {
 struct QuantizeCommand {
   QuantizeOptions options;
   bool json = false;
+  std::optional<SampleChoice> calibrate;
+  std::vector<std::string> arguments;  // With the verb.
 };
 
 struct OptimizeCommand {
@@ -29,6 +33,7 @@ struct InspectCommand {
 struct ConvertCommand {
   ConvertOptions options;
   bool json = false;
+  std::optional<SampleChoice> calibrate;
   bool needs_python = false;           // For a download, or an export that was asked for.
   std::vector<std::string> arguments;  // With the verb.
 };

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <new>
+#include <type_traits>
 
 #include "arguments.h"
 #include "base/error.h"
@@ -16,9 +17,9 @@
 namespace onnxq {
 namespace {
 
-template <typename Verb, typename Options, typename Report>
-std::string run_with_progress(Report (*work)(const Options&), Verb command, const std::function<bool()>& interrupted) {
-  Report report;
+template <typename Work, typename Verb>
+std::string run_with_progress(const Work& work, Verb command, const std::function<bool()>& interrupted) {
+  decltype(work(command.options)) report;
   {
     ProgressBar bar;
     command.options.progress = [&](const Progress& progress) {
@@ -28,7 +29,25 @@ std::string run_with_progress(Report (*work)(const Options&), Verb command, cons
     report = work(command.options);
   }
   write_text(stderr, warnings_text(report));
-  return command.json ? to_json(report) + '\n' : summary_text(report);
+  if (command.json) return to_json(report) + '\n';
+  std::string text = summary_text(report);
+  if constexpr (std::is_same_v<decltype(report), QuantizeReport>) {
+    if (!command.calibrate) text += calibration_hint(command.options, report);
+  }
+  return text;
+}
+
+[[noreturn]] void hand_over_to_calibrate(std::span<const std::string> arguments) {
+  hand_over_to_python(arguments, "--calibrate", "verify");
+}
+
+std::string run_quantize(const QuantizeCommand& command, const std::function<bool()>& interrupted,
+                         Calibrator* calibrator) {
+  if (command.calibrate && calibrator == nullptr) hand_over_to_calibrate(command.arguments);
+  const auto work = [&](const QuantizeOptions& options) {
+    return command.calibrate ? quantize_calibrated(options, *command.calibrate, *calibrator) : quantize(options);
+  };
+  return run_with_progress(work, command, interrupted);
 }
 
 // Whether the Python package would do better: it takes a folder's own ONNX files, and can write a tokenizer.json.
@@ -37,6 +56,7 @@ bool prefers_python(const ConvertOptions& options) {
 }
 
 std::string run_convert(const ConvertCommand& command, const std::function<bool()>& interrupted) {
+  if (command.calibrate) hand_over_to_calibrate(command.arguments);
   const std::filesystem::path& model = command.options.input;
   if ((command.needs_python || with_system_errors([&] { return prefers_python(command.options); })) &&
       python_has_package())
@@ -57,12 +77,13 @@ std::string run_convert(const ConvertCommand& command, const std::function<bool(
 }
 
 // Returns what goes to standard output.
-std::string run(const Command& command, const std::function<bool()>& interrupted) {
+std::string run(const Command& command, const std::function<bool()>& interrupted, Calibrator* calibrator) {
   if (const auto* to_quantize = std::get_if<QuantizeCommand>(&command)) {
-    return run_with_progress(quantize, *to_quantize, interrupted);
+    return run_quantize(*to_quantize, interrupted, calibrator);
   }
   if (const auto* to_optimize = std::get_if<OptimizeCommand>(&command)) {
-    return run_with_progress(optimize, *to_optimize, interrupted);
+    return run_with_progress([](const OptimizeOptions& options) { return optimize(options); }, *to_optimize,
+                             interrupted);
   }
   if (const auto* to_inspect = std::get_if<InspectCommand>(&command)) {
     const InspectReport report = inspect(to_inspect->model);
@@ -99,19 +120,23 @@ int exit_status(const std::function<std::string()>& work) {
 
 }  // namespace
 
-int run_command_line(std::span<const std::string> arguments, const std::function<bool()>& interrupted) {
-  return exit_status([&] { return run(parse_arguments(arguments), interrupted); });
+int run_command_line(std::span<const std::string> arguments, const std::function<bool()>& interrupted,
+                     Calibrator* calibrator) {
+  return exit_status([&] { return run(parse_arguments(arguments), interrupted, calibrator); });
 }
 
 BuildOutcome run_build(std::span<const std::string> arguments, const std::string& base_model,
-                       const FileTexts& more_files, const std::function<bool()>& interrupted) {
+                       const FileTexts& more_files, const std::function<bool()>& interrupted, Calibrator& calibrator) {
   BuildOutcome outcome;
   outcome.status = exit_status([&] {
     auto command = std::get<ConvertCommand>(parse_arguments(arguments));
     command.options.base_model = base_model;
     command.options.more_files = more_files;
+    const auto work = [&](const ConvertOptions& options) {
+      return command.calibrate ? convert_calibrated(options, *command.calibrate, calibrator) : convert(options);
+    };
     try {
-      return run_with_progress(convert, command, interrupted);
+      return run_with_progress(work, command, interrupted);
     } catch (const Unsupported& unsupported) {
       outcome.objection = unsupported.what();
       return std::string();

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "calibrating.h"
 #include "repository/new_repository.h"
 
 namespace onnxq {
@@ -14,7 +15,9 @@ inline constexpr int kExitInterrupted = 130;
 
 // Runs the `onnxq` command on the arguments after the program's name, and returns its exit status. Writes to the C
 // streams stdout and stderr. `interrupted` is asked now and then on the calling thread; true cancels the run.
-int run_command_line(std::span<const std::string> arguments, const std::function<bool()>& interrupted);
+// Without a `calibrator`, --calibrate hands over to the Python package.
+int run_command_line(std::span<const std::string> arguments, const std::function<bool()>& interrupted,
+                     Calibrator* calibrator = nullptr);
 
 struct BuildOutcome {
   int status = 0;
@@ -23,6 +26,6 @@ struct BuildOutcome {
 
 // `onnxq convert` of a folder, for the Python package: it never hands over. The other two are ConvertOptions'.
 BuildOutcome run_build(std::span<const std::string> arguments, const std::string& base_model,
-                       const FileTexts& more_files, const std::function<bool()>& interrupted);
+                       const FileTexts& more_files, const std::function<bool()>& interrupted, Calibrator& calibrator);
 
 }  // namespace onnxq

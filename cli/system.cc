@@ -58,11 +58,13 @@ bool is_capable_terminal(std::FILE* stream) {
 }
 
 void hand_over_to_python(std::span<const std::string> arguments) {
-  const std::string& verb = arguments.front();
+  hand_over_to_python(arguments, formatted("`onnxq {}`", arguments.front()), arguments.front());
+}
+
+void hand_over_to_python(std::span<const std::string> arguments, std::string_view what, std::string_view extra) {
   if (!python_has_package()) {
-    throw Error(Error::Kind::kIo,
-                formatted("`onnxq {}` needs the onnxq Python package, which {} cannot import", verb, kPython),
-                formatted("install it from the onnxq source folder: {} -m pip install '.[{}]'", kPython, verb));
+    throw Error(Error::Kind::kIo, formatted("{} needs the onnxq Python package, which {} cannot import", what, kPython),
+                formatted("install it from the onnxq source folder: {} -m pip install '.[{}]'", kPython, extra));
   }
   std::vector<std::string> words = {kPython, "-m", "onnxq"};
   words.insert(words.end(), arguments.begin(), arguments.end());

@@ -17,5 +17,8 @@ bool is_capable_terminal(std::FILE* stream);
 bool python_has_package();
 // Replaces this process with `python3 -m onnxq ARGUMENTS`, or throws an Error that says how to install the package.
 [[noreturn]] void hand_over_to_python(std::span<const std::string> arguments);
+// The same where only a flag needs the package, with the `extra` to install.
+[[noreturn]] void hand_over_to_python(std::span<const std::string> arguments, std::string_view what,
+                                      std::string_view extra);
 
 }  // namespace onnxq

@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Literal, TypeAlias, TypedDict, type_check_only
 
-def main(argv: Sequence[str], /) -> int:
+from ._calibrator import Calibrator
+
+def main(argv: Sequence[str], calibrator: Calibrator, /) -> int:
     """Runs the native command line on the arguments after the program's name, and returns its exit status."""
 
 OPTION_KINDS: dict[str, Literal["switch", "path", "list", "value"]]
@@ -26,12 +28,15 @@ def quantize(input: str | PathLike[str], options: _Options, /) -> str:
 def quantize_model(model: Model, folder: str | PathLike[str] | None, options: _Options) -> tuple[str, dict[str, bytes]]:
     """The same, with the files unless they went to ``folder``."""
 
+def check_for_calibrating(input: str | PathLike[str], options: _Options, /) -> bool:
+    """Raises what ``quantize`` with a new calibration would about these options. Returns whether it needs ranges."""
+
 def optimize(input: str | PathLike[str], options: _Options, /) -> str: ...
 def optimize_model(
     model: Model, folder: str | PathLike[str] | None, options: _Options
 ) -> tuple[str, dict[str, bytes]]: ...
 def inspect(model: Model, /) -> str: ...
-def build(argv: Sequence[str], *, base_model: str, tokenizer_json: str) -> tuple[int, str]:
+def build(argv: Sequence[str], calibrator: Calibrator, *, base_model: str, tokenizer_json: str) -> tuple[int, str]:
     """As ``main``, for ``convert`` of a folder. Also returns why onnxq does not build that checkpoint, or nothing."""
 
 def quantize_dynamic(
@@ -80,10 +85,19 @@ class ObservedInputs(TypedDict):
     outputs: list[str]
 
 @type_check_only
+class ObservedSlice(TypedDict):
+    """See src/measure/slices.h."""
+
+    file: str
+    taken: list[str]
+    given: list[str]
+
+@type_check_only
 class Observed(TypedDict):
     """See src/measure/instrument.h. The names of weights and values are escaped as in a calibration file."""
 
     fingerprint: str
+    slices: list[ObservedSlice]
     inputs: list[ObservedInputs]
     extremes: dict[str, list[str]]
     copies: dict[str, str]
@@ -91,8 +105,10 @@ class Observed(TypedDict):
 def fingerprint(model: PathLike[str], /) -> str:
     """What ties a calibration to the bytes of a model's files."""
 
-def write_instrumented(input: PathLike[str], output: PathLike[str], *, only_static: bool) -> Observed:
-    """Writes the model that ``calibrate`` runs, and says what its new outputs show."""
+def write_instrumented(
+    input: PathLike[str], output: PathLike[str], *, only_static: bool, extremes: bool, slice_bytes: int
+) -> Observed:
+    """Writes the model that ``calibrate`` runs, or its slices beside ``output``, and says what its new outputs show."""
 
 def find_layers(model: PathLike[str], /) -> list[tuple[tuple[str, ...], str, str, str, str, tuple[int, ...]]]:
     """For each node that reads a weight: its If branches, result, name and operator; the weight, and its shape."""

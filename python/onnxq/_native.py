@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 from . import _core
+from ._calibrator import Calibrator
 from ._model import Model, Sink
 from ._model import StrPath as StrPath
 from .errors import Error
@@ -44,6 +46,9 @@ def quantize(
     max_file_size: int | str | None = None,
     dry_run: bool = False,
     optimize: bool = True,
+    calibrate: bool = False,
+    data: StrPath | None = None,
+    samples: int | None = None,
 ) -> QuantizeReport:
     """Writes smaller variants of a model, a folder of models or a repository, and returns what ``--json`` prints.
 
@@ -53,9 +58,37 @@ def quantize(
 
     A ``Sink`` as the output takes the variants of one model, which may be a ``Model``, and no config.
 
+    With ``calibrate``, the float models first run on at most ``samples`` items of ``data``, as in ``onnxq.calibrate``.
+
     Raises ``onnxq.Error`` for bad input. After an error or Ctrl-C, no partial output is left.
     """
-    report: QuantizeReport = _run(_core.quantize, _core.quantize_model, **locals())
+    keywords = {name: value for name, value in locals().items() if name not in ("calibrate", "data", "samples")}
+    if calibrate:
+        return _quantize_calibrated(data, samples, **keywords)
+    if data is not None or samples is not None:
+        raise Error(f"{'samples' if data is None else 'data'} is only for calibrate=True", "add that, or leave it out")
+    report: QuantizeReport = _run(_core.quantize, _core.quantize_model, **keywords)
+    return report
+
+
+def _quantize_calibrated(
+    data: StrPath | None, samples: int | None, input: StrPath | Model, output: StrPath | Sink | None, **keywords: Any
+) -> QuantizeReport:
+    start = time.perf_counter()
+    if isinstance(input, Model):
+        raise Error("calibrate=True runs the model from its file, so it takes a path and not a Model")
+    options = _options(keywords)  # Once, as a keyword may be an iterator.
+    paths = {"output": None, "save_recipe": None} if isinstance(output, Sink) else {"output": output}
+    ranges = _core.check_for_calibrating(input, _options(options | paths))
+    with Calibrator(lambda *_: None) as calibrator:
+        statistics = calibrator.prepare(data, samples) / "calibration.safetensors"
+        memory = _core.parse_size("memory", str(options["memory"])) if "memory" in options else 0
+        warnings = calibrator.calibrate(input, statistics, int(str(options.get("threads", 0))), memory, ranges)
+        report: QuantizeReport = _run(
+            _core.quantize, _core.quantize_model, input, output, calibration=statistics, **options
+        )
+    report["warnings"][:0] = warnings
+    report["seconds"] = time.perf_counter() - start
     return report
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import os
 import resource
 import signal
 import sys
 from typing import NoReturn
 
 from . import _core
+from ._calibrator import Calibrator
+from ._terminal import show_progress
 
 _INTERRUPTED = 130
 _PYTHON_VERBS = ("verify", "convert", "calibrate", "tune")
@@ -19,7 +22,8 @@ def main(argv: list[str]) -> int:
     """Runs the command on the arguments after the program's name, and returns its exit status."""
     if argv and argv[0] in _PYTHON_VERBS:
         return int(importlib.import_module(f"._{argv[0]}.command", __package__).main(argv[1:]))
-    return _core.main(argv)
+    with Calibrator(show_progress) as calibrator:
+        return _core.main(argv, calibrator)
 
 
 def run() -> NoReturn:
@@ -35,6 +39,8 @@ def run() -> NoReturn:
         if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
             signal.signal(number, cancel)
     _allow_many_open_files()
+    # Else numpy's idle threads spin while ONNX Runtime wants their cores. It is read when numpy loads.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
     try:
         status = main(sys.argv[1:])

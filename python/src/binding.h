@@ -7,6 +7,7 @@
 #include <exception>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/workers.h"
@@ -52,6 +53,9 @@ class Signals {
     next_look_ = Clock::now() + kInterval;
     return raised_ != nullptr;
   }
+
+  // For what a handler raised in Python code that the work called.
+  void keep(std::exception_ptr raised) { raised_ = std::move(raised); }
 
   void rethrow() const {
     if (raised_) std::rethrow_exception(raised_);

@@ -11,6 +11,7 @@
 
 #include "base/choices.h"
 #include "binding.h"
+#include "calibrator.h"
 #include "command_line.h"
 #include "onnxq/onnxq.h"
 #include "options/options.h"
@@ -20,18 +21,24 @@
 namespace onnxq {
 namespace {
 
-int run_main(nb::handle argv) {
+int run_main(nb::handle argv, nb::handle calibrator) {
   const std::vector<std::string> arguments = system_texts(argv);
-  return without_gil([&](Signals& signals) { return run_command_line(arguments, [&] { return signals.raised(); }); });
+  return without_gil([&](Signals& signals) {
+    PythonCalibrator host(calibrator, signals);
+    return run_command_line(arguments, [&] { return signals.raised(); }, &host);
+  });
 }
 
-nb::tuple run_building(nb::handle argv, nb::handle base_model, const std::string& tokenizer_json) {
+nb::tuple run_building(nb::handle argv, nb::handle calibrator, nb::handle base_model,
+                       const std::string& tokenizer_json) {
   const std::vector<std::string> arguments = system_texts(argv);
   const std::string name = system_text(base_model);
   FileTexts files;
   if (!tokenizer_json.empty()) files["tokenizer.json"] = tokenizer_json;
-  const BuildOutcome outcome = without_gil(
-      [&](Signals& signals) { return run_build(arguments, name, files, [&] { return signals.raised(); }); });
+  const BuildOutcome outcome = without_gil([&](Signals& signals) {
+    PythonCalibrator host(calibrator, signals);
+    return run_build(arguments, name, files, [&] { return signals.raised(); }, host);
+  });
   return nb::make_tuple(outcome.status, python_text(outcome.objection));
 }
 
@@ -91,7 +98,8 @@ NB_MODULE(_core, module) {
   module.def("main", onnxq::run_main);
   onnxq::bind_verbs(module);
   using namespace nanobind::literals;
-  module.def("build", onnxq::run_building, "argv"_a, nanobind::kw_only(), "base_model"_a, "tokenizer_json"_a);
+  module.def("build", onnxq::run_building, "argv"_a, "calibrator"_a, nanobind::kw_only(), "base_model"_a,
+             "tokenizer_json"_a);
   module.def("quantize_dynamic", onnxq::run_quantize_dynamic, "input"_a, "output"_a, nanobind::kw_only(),
              "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a,
              "in_subgraphs"_a, "external_data"_a);

@@ -17,11 +17,12 @@ std::string run_fingerprint(nb::handle model) {
   return with_workers([&](Workers& workers) { return fingerprint(read_model(path), workers); });
 }
 
-nb::dict run_write_instrumented(nb::handle input, nb::handle output, bool only_static) {
+nb::dict run_write_instrumented(nb::handle input, nb::handle output, bool only_static, bool extremes,
+                                std::uint64_t slice_bytes) {
   const std::string from = system_text(input);
   const std::string to = system_text(output);
-  const InstrumentedFile file =
-      with_workers([&](Workers& workers) { return write_instrumented(from, to, only_static, workers); });
+  const InstrumentedFile file = with_workers(
+      [&](Workers& workers) { return write_instrumented(from, to, {only_static, extremes, slice_bytes}, workers); });
   const InstrumentedModel& instrumented = file.instrumented;
   const auto name = [&](ValueId value) { return python_text(escaped(instrumented.model.values.name(value))); };
   const auto names = [&](const std::vector<ValueId>& values) {
@@ -38,15 +39,25 @@ nb::dict run_write_instrumented(nb::handle input, nb::handle output, bool only_s
     entry["outputs"] = names(group.outputs);
     inputs.append(entry);
   }
-  const nb::dict extremes;
-  for (const auto& group : instrumented.extremes) extremes[name(group.output)] = names(group.values);
+  const nb::dict ranges;
+  for (const auto& group : instrumented.extremes) ranges[name(group.output)] = names(group.values);
   const nb::dict copies;
   for (const auto& copy : instrumented.copies) copies[name(copy.output)] = name(copy.value);
 
+  nb::list slices;
+  for (const SliceFile& slice : file.slices) {
+    const nb::dict entry;
+    entry["file"] = python_text(slice.path.filename().string());
+    entry["taken"] = python_texts(slice.taken);
+    entry["given"] = python_texts(slice.given);
+    slices.append(entry);
+  }
+
   nb::dict observed;
+  observed["slices"] = slices;
   observed["fingerprint"] = file.fingerprint;
   observed["inputs"] = inputs;
-  observed["extremes"] = extremes;
+  observed["extremes"] = ranges;
   observed["copies"] = copies;
   return observed;
 }
@@ -95,7 +106,8 @@ nb::list run_write_tapped(nb::handle input, nb::handle output, nb::handle values
 void bind_measure(nb::module_& module) {
   using namespace nanobind::literals;
   module.def("fingerprint", run_fingerprint);
-  module.def("write_instrumented", run_write_instrumented, "input"_a, "output"_a, nb::kw_only(), "only_static"_a);
+  module.def("write_instrumented", run_write_instrumented, "input"_a, "output"_a, nb::kw_only(), "only_static"_a,
+             "extremes"_a, "slice_bytes"_a);
   module.def("find_layers", run_find_layers);
   module.def("index_limits", run_index_limits);
   module.def("write_tapped", run_write_tapped, "input"_a, "output"_a, "values"_a, nb::kw_only(), "replace"_a);

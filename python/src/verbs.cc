@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "binding.h"
+#include "calibrating.h"
 #include "io/output_folder.h"
 #include "onnxq/onnxq.h"
 #include "options/given.h"
@@ -124,6 +125,17 @@ struct Verb {
   }
 };
 
+bool run_check_for_calibrating(nb::handle input, const nb::dict& keywords) {
+  const std::string path = system_text(input);
+  const std::vector<GivenOption> given = given_options(keywords);
+  return without_gil([&](Signals&) {
+    QuantizeOptions options = quantize_options(given);
+    options.input = path;
+    check_for_calibrating(options);
+    return needs_ranges(options);
+  });
+}
+
 nb::object run_inspect(const Model& model) {
   return python_text(without_gil([&](Signals&) { return to_json(inspect(model)); }));
 }
@@ -144,6 +156,7 @@ void bind_verbs(nb::module_& module) {
   nb::class_<Model>(module, "Model").def_static("open", open_model).def_static("read", read_sources);
   Verb<QuantizeOptions, QuantizeReport>{quantize_options, quantize, quantize}.bind(module, "quantize");
   Verb<OptimizeOptions, OptimizeReport>{optimize_options, optimize, optimize}.bind(module, "optimize");
+  module.def("check_for_calibrating", run_check_for_calibrating);
   module.def("inspect", run_inspect);
 }
 

@@ -14,14 +14,22 @@
 
 namespace onnxq {
 
+struct SliceFile {
+  std::filesystem::path path;
+  std::vector<std::string> taken;  // The names of the values that Slice has there.
+  std::vector<std::string> given;
+};
+
 struct InstrumentedFile {
   std::string fingerprint;  // Of the input.
   InstrumentedModel instrumented;
+  std::vector<SliceFile> slices;  // If there is one, it is the whole model, with its own outputs too.
 };
 
-// The graph is not optimised, so that a calibration names the values of the model as it was given.
+// The graph is not optimised, so that a calibration names the values of the model as it was given. A model
+// that instrument() divides goes to several files beside `output`.
 InstrumentedFile write_instrumented(const std::filesystem::path& input, const std::filesystem::path& output,
-                                    bool only_static, Workers& workers);
+                                    const Observing& observing, Workers& workers);
 
 std::vector<std::optional<Tap>> write_tapped(const std::filesystem::path& input, const std::filesystem::path& output,
                                              std::span<const ValuePath> values, TapKind kind, Workers& workers);

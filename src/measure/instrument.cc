@@ -1,8 +1,10 @@
 #include "measure/instrument.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <set>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 
@@ -16,21 +18,28 @@ namespace {
 
 constexpr const char* kStem = "onnxq.observed";
 
+// Whether the node's result has the elements of its first input, if that is float32, and so that input's range.
+bool rearranges(const Node& node) {
+  constexpr auto kOperators = std::to_array<std::string_view>(
+      {"Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+  if (node.is("Cast")) return node.int_or("to", 0) == static_cast<std::int64_t>(ElementType::kFloat);
+  return node.is_standard() && std::ranges::count(kOperators, node.op_type) > 0;
+}
+
 class Instrumenter {
  public:
-  Instrumenter(const AnalysedModel& analysed, bool only_static)
+  Instrumenter(const AnalysedModel& analysed, const Observing& observing)
       : analysed_(analysed),
-        only_static_(only_static),
+        observing_(observing),
         types_(infer_types(analysed.model)),
         result_{analysed.model},
         editor_(result_.model),
         outlets_(editor_) {
     Builder builder = at_end_of(result_.model.graph);
     flat_ = builder.constant("flat", make_int64s(Dims{-1}));
-    zero_ = builder.constant("zero", make_floats({1}, std::array{0.0F}));
     for (const Weight& weight : analysed.weights) {
       for (const Reader& reader : weight.readers) {
-        if (!only_static && reader.role == Role::kProduct && reader.channels == weight.channels)
+        if (!observing.only_static && reader.role == Role::kProduct && reader.channels == weight.channels)
           products_[reader.node] = &weight;
       }
     }
@@ -47,22 +56,40 @@ class Instrumenter {
  private:
   Builder at_end_of(const Graph& graph) { return {editor_, editor_.end_of(graph), kStem}; }
 
+  // Counts a product towards the slice, and returns whether it begins a new one.
+  bool starts_slice(const Weight& weight, bool has_new_input) {
+    const auto depth = static_cast<std::uint64_t>(weight.depth());
+    const std::uint64_t bytes = weight.tensor->byte_size();
+    const bool starts = observing_.slice_bytes > 0 && held_bytes_ > 0 && held_bytes_ + bytes > observing_.slice_bytes;
+    // The input is shown ahead of the product, so its Hessian belongs to the slice that ends.
+    held_bytes_ = starts ? bytes : held_bytes_ + bytes + (has_new_input ? sizeof(float) * depth * depth : 0);
+    return starts;
+  }
+
   // `graph` is a copy of `original`. Each observer follows its value at once, so that a runtime can free that.
   void edit(const Graph& original, const Graph& graph) {
     const std::vector<const Node*> nodes = editor_.nodes_of(graph);
     InstrumentedModel::Extremes extremes;
     std::vector<ValueId> ends;
+    std::unordered_map<ValueId, std::array<ValueId, 2>> ends_of;
+    const auto record = [&](ValueId value, std::array<ValueId, 2> both) {
+      ends_of[value] = both;
+      ends.insert(ends.end(), both.begin(), both.end());
+      extremes.values.push_back(value);
+    };
+    const auto show_extremes = [&](Editor::Place place) {
+      if (ends.empty()) return;
+      extremes.output = outlets_.expose(
+          Builder(editor_, place, kStem).op("Concat", std::exchange(ends, {}), {int_attribute("axis", 0)}));
+      result_.extremes.push_back(std::exchange(extremes, {}));
+    };
     const auto observe = [&](Editor::Place place, ValueId value) {
-      if (value == kAbsent || types_[value].element != ElementType::kFloat || types_[value].nesting > 0 ||
-          analysed_.usage.constant(value))
+      if (!observing_.extremes || value == kAbsent || types_[value].element != ElementType::kFloat ||
+          types_[value].nesting > 0 || analysed_.usage.constant(value))
         return;
       Builder builder(editor_, place, kStem);
-      // With the zero it is never empty, which onnxruntime 1.20.1 cannot reduce.
-      const ValueId flat =
-          builder.op("Concat", {builder.op("Reshape", {value, flat_}), zero_}, {int_attribute("axis", 0)});
-      ends.push_back(builder.op("ReduceMin", {flat}));
-      ends.push_back(builder.op("ReduceMax", {flat}));
-      extremes.values.push_back(value);
+      const auto reduced = [&](const char* op) { return builder.op("Reshape", {builder.op(op, {value}), flat_}); };
+      record(value, {reduced("ReduceMin"), reduced("ReduceMax")});
     };
 
     const Editor::Place start = editor_.start_of(graph);
@@ -73,24 +100,32 @@ class Instrumenter {
       if (const auto product = products_.find(&source); product != products_.end()) {
         const bool transposed = source.int_or("transA", 0) != 0;
         ValueId& tap = taps[{source.input(0), transposed}];
-        if (tap == kAbsent) {
+        const bool is_new = tap == kAbsent;
+        if (is_new) {
           Builder builder(editor_, Editor::before(*nodes[index]), kStem);
           const ValueId input = transposed ? builder.transpose(source.input(0)) : source.input(0);
           tap = outlets_.expose(builder.op("Cast", {input}, {cast_to(ElementType::kFloat)}));
         }
         taps_[product->second].insert(tap);
+        if (&graph == &result_.model.graph && starts_slice(*product->second, is_new)) {
+          show_extremes(Editor::before(*nodes[index]));
+          result_.starts.push_back(source.output());
+        }
       }
       for (const Outlets::Branch& branch : outlets_.branches(*nodes[index])) {
         edit(source.attribute(branch.name)->graphs.front(), *branch.graph);
       }
+      if (rearranges(source) && source.output() != kAbsent) {
+        if (analysed_.usage.constant(source.input(0))) continue;
+        if (const auto known = ends_of.find(source.input(0)); known != ends_of.end()) {
+          record(source.output(), known->second);
+          continue;
+        }
+      }
       const Editor::Place behind = Editor::after(*nodes[index]);
       for (const ValueId output : source.outputs) observe(behind, output);
     }
-
-    if (!ends.empty()) {
-      extremes.output = outlets_.expose(at_end_of(graph).op("Concat", std::move(ends), {int_attribute("axis", 0)}));
-      result_.extremes.push_back(std::move(extremes));
-    }
+    show_extremes(editor_.end_of(graph));
   }
 
   void group_weights() {
@@ -108,7 +143,8 @@ class Instrumenter {
     const Graph& original = analysed_.model.graph;
     std::vector<IntegerNode> weighted;
     for (const Node& node : original.nodes) {
-      if (const auto member = as_weighted_node(analysed_.usage, node, only_static_)) weighted.push_back(*member);
+      if (const auto member = as_weighted_node(analysed_.usage, node, observing_.only_static))
+        weighted.push_back(*member);
     }
     std::set<ValueId> values;
     for (const IntegerNode& member :
@@ -116,30 +152,32 @@ class Instrumenter {
       values.insert(member.inputs().begin(), member.inputs().end());
       if (member.output != kAbsent) values.insert(member.output);
     }
-    Builder builder = at_end_of(result_.model.graph);
     for (const ValueId value : values) {
       if (types_[value].element != ElementType::kFloat) continue;
+      const Node* producer = editor_.producer(value);
+      Builder builder(editor_, producer != nullptr ? Editor::after(*producer) : editor_.start_of(result_.model.graph),
+                      kStem);
       result_.copies.push_back({builder.op("Identity", {value}), value});
       editor_.add_output(result_.model.graph, float_port(result_.copies.back().output));
     }
   }
 
   const AnalysedModel& analysed_;
-  bool only_static_;
+  Observing observing_;
+  std::uint64_t held_bytes_ = 0;
   std::vector<InferredType> types_;
   InstrumentedModel result_;
   Editor editor_;
   Outlets outlets_;
   ValueId flat_ = kAbsent;
-  ValueId zero_ = kAbsent;
   std::unordered_map<const Node*, const Weight*> products_;
   std::unordered_map<const Weight*, std::set<ValueId>> taps_;
 };
 
 }  // namespace
 
-InstrumentedModel instrument(const AnalysedModel& analysed, bool only_static) {
-  return Instrumenter(analysed, only_static).finish();
+InstrumentedModel instrument(const AnalysedModel& analysed, const Observing& observing) {
+  return Instrumenter(analysed, observing).finish();
 }
 
 }  // namespace onnxq

@@ -16,7 +16,7 @@ struct InstrumentedModel {
     std::int64_t depth = 0;
     std::vector<ValueId> outputs;  // Each [..., depth].
   };
-  // The least and the greatest of each value's elements and zero, in turn.
+  // The least and the greatest of each value's elements, in turn. Without elements, they are infinite and reversed.
   struct Extremes {
     ValueId output = kAbsent;
     std::vector<ValueId> values;
@@ -31,9 +31,17 @@ struct InstrumentedModel {
   std::vector<Inputs> inputs;
   std::vector<Extremes> extremes;
   std::vector<Copy> copies;
+  std::vector<ValueId> starts;  // For slice_model(). No list of extremes reaches across one.
 };
 
-// With `only_static`, it shows what quantize_static() needs and no more.
-InstrumentedModel instrument(const AnalysedModel& analysed, bool only_static);
+struct Observing {
+  bool only_static = false;  // Show what quantize_static() needs and no more.
+  bool extremes = true;
+  // Between two starts, the weights and Hessians of the main graph's products take about this much at most, or are
+  // those of one product. With 0 there is no start.
+  std::uint64_t slice_bytes = 0;
+};
+
+InstrumentedModel instrument(const AnalysedModel& analysed, const Observing& observing);
 
 }  // namespace onnxq

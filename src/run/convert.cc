@@ -46,8 +46,11 @@ class Run {
     report_.warnings.insert(report_.warnings.end(), built_.warnings.begin(), built_.warnings.end());
     std::vector<InputModel> models;
     for (const auto& [name, model] : built_.parts) models.push_back({name, models_folder() / (name + ".onnx")});
-    if (options_.writes_variants) quantizer_.match_models(models);
-    check_recipe();
+    if (options_.writes_variants || is_calibrated()) {
+      quantizer_.match_models(models);
+      check_recipe();
+    }
+    if (options_.writes_variants) quantizer_.read_calibration();
     prepare_companions();
     if (!options_.dry_run) lock_folders();
 
@@ -60,10 +63,11 @@ class Run {
 
  private:
   fs::path models_folder() const { return options_.output / "onnx"; }
+  bool is_calibrated() const { return !options_.calibrated_repository.empty(); }
 
   void refuse_what_needs_the_exporter() const {
     if (options_.compat) throw Unsupported("--compat matches the Transformers.js script, which starts from an export");
-    if (!options_.calibration.empty()) {
+    if (!options_.calibration.empty() && !is_calibrated()) {
       throw Unsupported(
           "a calibration belongs to one float file; for a model that onnxq built, give it to `onnxq quantize`");
     }
@@ -78,7 +82,7 @@ class Run {
   }
 
   void check_recipe() const {
-    if (options_.recipe.empty() || !options_.writes_variants) return;
+    if (options_.recipe.empty()) return;
     for (const auto& [name, model] : built_.parts) {
       for (const Mode mode : quantizer_.resolver().modes(name)) {
         const Settings settings = quantizer_.resolver().settings(name, mode, {});
@@ -166,6 +170,10 @@ class Run {
     FromCheckpoint origin;
     const std::uint64_t bytes = stage_float(model, input, folder, origin.float_placements);
     if (options_.writes_variants) {
+      if (is_calibrated()) {
+        const fs::path twin = options_.calibrated_repository / "onnx" / input.path.filename();
+        origin.fingerprint = fingerprint(read_model(twin), quantizer_.workers());
+      }
       quantizer_.build(input, {std::move(model), built_.files}, models_folder(), folder, &origin);
     } else {
       write_tensors(origin.float_placements, quantizer_.workers());
@@ -230,6 +238,16 @@ QuantizeReport convert(const ConvertOptions& options) {
   if (!options.writes_float && !options.writes_variants)
     fail_usage("--float-only and --no-float leave nothing to write", "give one of them");
   return timed([&] { return Run(options).execute(); });
+}
+
+void write_repository_to_calibrate(ConvertOptions options) {
+  check_holds_no_model(options.output);
+  options.output = options.calibrated_repository;
+  options.writes_float = true;
+  options.writes_variants = false;
+  options.dry_run = false;
+  options.save_recipe.clear();
+  convert(options);
 }
 
 }  // namespace onnxq

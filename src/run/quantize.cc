@@ -9,6 +9,7 @@
 #include "repository/inputs.h"
 #include "repository/output_folders.h"
 #include "repository/repository.h"
+#include "run/check.h"
 #include "run/quantizer.h"
 #include "run/running.h"
 
@@ -27,6 +28,15 @@ class Run {
       : options_(options),
         quantizer_(options, report_),
         paths_(find_paths(options.input, options.output, report_.warnings)) {}
+
+  void check() {
+    quantizer_.match_models(paths_.models);
+    check_destinations();
+    for (const InputModel& model : paths_.models) {
+      for (const Mode mode : quantizer_.resolver().modes(model.name))
+        quantizer_.resolver().settings(model.name, mode, {});
+    }
+  }
 
   QuantizeReport execute() {
     quantizer_.match_models(paths_.models);
@@ -129,6 +139,10 @@ class Run {
 };
 
 }  // namespace
+
+void check_quantize(const QuantizeOptions& options) {
+  with_system_errors([&] { Run(options).check(); });
+}
 
 QuantizeReport quantize(const QuantizeOptions& options) {
   return timed([&] { return Run(options).execute(); });

@@ -226,8 +226,8 @@ std::vector<BuiltVariant> build_variants(LoadedModel input, const Calibration* c
                                          std::span<const VariantRequest> requests, std::uint64_t max_file_size,
                                          Sink* sink, Workers& workers, FromCheckpoint* origin) {
   simd_target();  // Refuses a bad ONNXQ_SIMD even if no kernel would run.
-  const Statistics statistics =
-      calibration != nullptr ? calibration->statistics(fingerprint(input, workers), input.path()) : Statistics();
+  const auto print = [&] { return origin != nullptr ? origin->fingerprint : fingerprint(input, workers); };
+  const Statistics statistics = calibration != nullptr ? calibration->statistics(print(), input.path()) : Statistics();
   std::vector<BuiltVariant> built;
   try {
     // Only a config or a recipe can make variants start from different graphs, so this is nearly always one round.

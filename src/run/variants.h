@@ -32,6 +32,7 @@ struct BuiltVariant {
 // has it, and its float file is written in the same pass.
 struct FromCheckpoint {
   std::vector<Placement> float_placements;  // Emptied once they are written.
+  std::string fingerprint;                  // Of the float file that the calibration was made from, if there is one.
 };
 
 // The pipeline for one model: writes all of its variants to `sink`, or only reports on them if that is null.

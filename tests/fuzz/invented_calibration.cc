@@ -110,7 +110,7 @@ class Inventor {
 
 std::filesystem::path invent_calibration(const std::filesystem::path& model, std::uint32_t seed) {
   Workers workers(1, QuantizeOptions().memory);
-  const InstrumentedFile file = write_instrumented(model, folder() / "instrumented.onnx", false, workers);
+  const InstrumentedFile file = write_instrumented(model, folder() / "instrumented.onnx", {}, workers);
   return put_file("stats.safetensors", Inventor(file, seed).file());
 }
 

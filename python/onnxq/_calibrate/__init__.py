@@ -6,7 +6,6 @@ Importing this package is cheap: ONNX Runtime and the other optional dependencie
 from __future__ import annotations
 
 import time
-from functools import partial
 from pathlib import Path
 
 from .. import _core
@@ -44,24 +43,16 @@ def run(
     check_options(None, None, samples, threads)
     budget = _core.parse_size("memory", str(memory))
     require_runtime()
-    from .._measure.calibration.file import CalibrationFile
-    from .._measure.calibration.observer import Observer
-    from .._measure.calibration.samples import SampleSource
+    from .._measure.calibration.gather import gather
     from .._measure.inputs import load_data
     from .._measure.models import find_float_models
 
-    models, notes = find_float_models(input)
-    with CalibrationFile(output) as file:
-        source = SampleSource(load_data(data, samples), threads, progress)
-        observer = Observer(file, budget, threads, progress)
-        reports = [
-            observer.observe(model, partial(source.inputs_for, model)) for model in source.in_best_order(list(models))
-        ]
-        source.builder.check_all_data_used()
+    _, notes = find_float_models(input)
+    reports, warnings = gather(input, output, load_data(data, samples), budget, threads, progress)
     return {
         "path": str(output),
         "bytes": output.stat().st_size,
         "models": reports,
-        "warnings": notes + source.builder.notes + observer.warnings,
+        "warnings": notes + warnings,
         "seconds": time.perf_counter() - start,
     }

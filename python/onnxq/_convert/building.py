@@ -6,6 +6,8 @@ import tempfile
 from pathlib import Path
 
 from .. import _core
+from .._calibrator import Calibrator
+from .._terminal import show_progress
 from . import companions
 from .log import first_line, warn
 from .source import Source
@@ -21,11 +23,13 @@ def has_own_models(source: Source) -> bool:
 def build(source: Source, arguments: list[str]) -> int | str:
     """The exit status of the native `convert`, or why that does not build this checkpoint."""
     root = source.fetch([*companions.names(source), *source.safetensors()])
-    status, objection = _core.build(
-        ["convert", str(root), *arguments],
-        base_model=source.hub_name,
-        tokenizer_json=_made_tokenizer(source) if _core.lacks_tokenizer_json(root) else "",
-    )
+    with Calibrator(show_progress) as calibrator:
+        status, objection = _core.build(
+            ["convert", str(root), *arguments],
+            calibrator,
+            base_model=source.hub_name,
+            tokenizer_json=_made_tokenizer(source) if _core.lacks_tokenizer_json(root) else "",
+        )
     return objection or status
 
 

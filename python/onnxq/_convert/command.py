@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 from .. import _core
+from .._terminal import WRONG_USAGE
 from ..errors import Error
 from . import building, companions, quantizer, repository
 from .log import say
@@ -17,7 +18,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="onnxq convert",
         usage="%(prog)s MODEL -o DIR [options] [quantize options]",
         description="Turn a model into a quantized repository that Transformers.js loads.",
-        epilog="Other options, such as --modes, --config and --target, go to `onnxq quantize`; see its --help. "
+        epilog="Other options, such as --modes, --calibrate and --target, go to `onnxq quantize`; see its --help. "
         "Put them after MODEL.",
         allow_abbrev=False,
     )
@@ -58,6 +59,10 @@ def _convert(args: argparse.Namespace, quantize_arguments: list[str]) -> int:
     options = quantizer.Options.parse(quantize_arguments)
     if status := quantizer.check(options):
         return status
+    if options.calibrate and args.float_only:
+        say("error: --calibrate is for the variants, and --float-only writes none\nhint:  give one of them")
+        return WRONG_USAGE
+    quantizer.check_samples(options)
     wanted = options.wanted_parts()
     _core.check_holds_no_model(args.output)
     source = Source.open(args.model, args.revision)

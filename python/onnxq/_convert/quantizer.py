@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _core
+from .._calibrator import Calibrator
+from .._terminal import show_progress
 from . import layout
 
 _USAGE_ERROR = 2
@@ -25,6 +27,8 @@ class Options:
     config: str | None
     target: str | None
     dry_run: bool
+    calibrate: bool
+    data: str | None
 
     @staticmethod
     def parse(arguments: list[str]) -> Options:
@@ -33,7 +37,12 @@ class Options:
         parser.add_argument("--target", type=str.lower)
         parser.add_argument("--dry-run", "--dry_run", action="store_true")
         known, _ = parser.parse_known_args(arguments)
-        return Options(arguments, known.config, known.target, known.dry_run)
+        # These give way to the others where a flag is cut short.
+        parser = argparse.ArgumentParser(prog="onnxq convert", add_help=False, allow_abbrev=False)
+        parser.add_argument("--calibrate", action="store_true")
+        parser.add_argument("--data", "--dat", "--da")
+        parser.parse_known_args(arguments, known)
+        return Options(arguments, known.config, known.target, known.dry_run, known.calibrate, known.data)
 
     def wanted_parts(self) -> set[str]:
         """The optional parts that the config lists, or that the target loads."""
@@ -45,7 +54,8 @@ class Options:
 
 def run(path: Path, arguments: list[str]) -> int:
     name = f"./{path}" if str(path).startswith("-") else str(path)
-    return _core.main(["quantize", name, *arguments])
+    with Calibrator(show_progress) as calibrator:
+        return _core.main(["quantize", name, *arguments], calibrator)
 
 
 def check(options: Options) -> int:
@@ -58,6 +68,13 @@ def check(options: Options) -> int:
             return 0
         sys.stderr.write(log.read_text(encoding="utf-8", errors="replace"))
         return status
+
+
+def check_samples(options: Options) -> None:
+    """Raises what calibrating would about its data and packages, so that it costs no download or export."""
+    if options.calibrate:
+        with Calibrator(show_progress) as calibrator:
+            calibrator.prepare(options.data, 1)
 
 
 @contextlib.contextmanager

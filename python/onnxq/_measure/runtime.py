@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from .._native import inspect
 from ..errors import Error
 
 Array = NDArray[Any]
@@ -41,10 +42,12 @@ class Session:
     """Callable on a feed. ``edited`` is a file to load in the place of ``path``, which errors still name.
 
     A ``frugal`` session gives up some speed to hold no second copy of the weights, to free each value as early as the
-    order of the nodes allows, and to leave the cores to numpy between runs.
+    order of the nodes allows, and to leave the cores to numpy between runs. With ``prepacked`` it does hold that copy.
     """
 
-    def __init__(self, path: Path, threads: int = 0, edited: Path | None = None, *, frugal: bool = False) -> None:
+    def __init__(
+        self, path: Path, threads: int = 0, edited: Path | None = None, *, frugal: bool = False, prepacked: bool = False
+    ) -> None:
         self.path, self._file = path, edited or path
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -52,7 +55,7 @@ class Session:
         if frugal:
             options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
             options.enable_mem_pattern = False
-            options.add_session_config_entry("session.disable_prepacking", "1")
+            options.add_session_config_entry("session.disable_prepacking", str(int(not prepacked)))
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         onnxruntime.set_seed(0)  # random operators then draw the same numbers in every variant
         try:
@@ -62,7 +65,7 @@ class Session:
             hint = "check that it is a complete ONNX model, or try a newer onnxruntime"
             raise RunError(f"{path} does not load in onnxruntime {VERSION}: {self._reason(error)}", hint) from error
         self.load_seconds = time.perf_counter() - start
-        self.inputs = {value.name: self._input(value) for value in self._session.get_inputs()}
+        self.inputs = {one.name: self._input(one.name, one.type, one.shape) for one in self._session.get_inputs()}
         self.outputs: list[str] = [value.name for value in self._session.get_outputs()]
 
     def __call__(self, feed: Tensors, outputs: Sequence[str] | None = None) -> Tensors:
@@ -84,14 +87,32 @@ class Session:
     def _reason(self, error: Exception) -> str:
         return str(error).strip().replace(str(self._file), str(self.path))
 
-    def _input(self, value: Any) -> Input:
-        element = value.type.removeprefix("tensor(").removesuffix(")")
+    def _input(self, name: str, kind: str, dimensions: Sequence[int | str | None] | None) -> Input:
+        element = kind.removeprefix("tensor(").removesuffix(")")
         try:
             dtype = np.dtype(_ELEMENT_TYPES.get(element, element))
-        except TypeError:
-            raise RunError(
-                f'{self.path}: input "{value.name}" has type {value.type}', "onnxq feeds plain tensors only"
-            ) from None
-        dimensions = value.shape or ()
+        except (TypeError, ValueError):
+            raise RunError(f'{self.path}: input "{name}" has type {kind}', "onnxq feeds plain tensors only") from None
+        dimensions = dimensions or ()
         shape = tuple(one if isinstance(one, int) and one >= 0 else None for one in dimensions)
-        return Input(value.name, dtype, shape, tuple(one if isinstance(one, str) else None for one in dimensions))
+        return Input(name, dtype, shape, tuple(one if isinstance(one, str) else None for one in dimensions))
+
+
+class DeferredSession(Session):
+    """Describes the model from its graph alone, and loads it only if it is run."""
+
+    def __init__(self, path: Path, threads: int = 0) -> None:
+        self.path, self._threads = path, threads
+        self._loaded: Session | None = None
+        report = inspect(path)
+        self.inputs = {
+            port["name"]: self._input(port["name"], port["type"], port["shape"]) for port in report["inputs"]
+        }
+        self.outputs = [port["name"] for port in report["outputs"]]
+
+    def __call__(self, feed: Tensors, outputs: Sequence[str] | None = None) -> Tensors:
+        self._loaded = self._loaded or Session(self.path, self._threads)
+        return self._loaded(feed, outputs)
+
+    def close(self) -> None:
+        self._loaded = None

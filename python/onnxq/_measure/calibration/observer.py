@@ -2,49 +2,52 @@
 
 from __future__ import annotations
 
-import contextlib
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ... import _core
+from ..._native import inspect
 from ..._terminal import Progress, size_text
 from ...errors import Error
 from ...reports import CalibratedModel
 from ..inputs import Inputs
-from ..runtime import Array, Session, Tensors
+from ..runtime import Array, Tensors
 from .file import CalibrationFile
-from .sums import ChannelMeans, Channels, Hessian, Histogram
+from .slices import SlicedModel
+from .sums import LARGE_BATCH, SMALL_BATCH, ChannelMeans, Channels, Hessian, Histogram
 
 if TYPE_CHECKING:
     from ..._core import Observed, ObservedInputs
 
+# Of weights and Hessians.
+SLICE_BYTES = 64 << 20
+# What follows a decoder's last weight shows only the range of its logits, which so few of its texts show well enough.
+_TAIL_EVERY = 16
+
 
 def calibrate_on_feeds(model: Path, feeds: Iterable[Tensors], output: Path) -> None:
     """Gathers what ``quantize_static`` needs and no more, and holds one feed at a time."""
-    with CalibrationFile(output) as file, _instrumented(model, 0, only_static=True) as (session, outputs):
-        summary, count = _Summary(outputs), 0
+    with CalibrationFile(output) as file, SlicedModel.written(model, 0, only_static=True) as instrumented:
+        summary, count = _Summary(instrumented.observed), 0
+        whole = next(instrumented.slices())
         for feed in feeds:
-            summary.add(session(feed))
+            summary.add(whole.session(feed))
             count += 1
         if not count:
             raise Error("calibration_data_reader gave no feed", "if it has been read before, rewind it")
         summary.save(file, model, f"{count} feeds")
 
 
-@contextlib.contextmanager
-def _instrumented(model: Path, threads: int, *, only_static: bool) -> Iterator[tuple[Session, Observed]]:
-    with tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
-        path = Path(folder) / "instrumented.onnx"
-        outputs = _core.write_instrumented(model, path, only_static=only_static)
-        yield Session(model, threads, path, frugal=True), outputs
-
-
 class Observer:
-    def __init__(self, file: CalibrationFile, memory: int, threads: int, progress: Progress) -> None:
+    def __init__(
+        self, file: CalibrationFile, memory: int, threads: int, progress: Progress, ranges: bool = True
+    ) -> None:
+        """Without ``ranges``, the file serves neither float16 nor static 8-bit."""
+        self._ranges = ranges
         self._file, self._memory, self._threads, self._progress = file, memory, threads, progress
         self.warnings: list[str] = []
         self._reports: dict[str, CalibratedModel] = {}
@@ -53,30 +56,42 @@ class Observer:
         """A copy of an earlier model shares its entry in the file, so it needs no inputs and is not run."""
         fingerprint = _core.fingerprint(model)
         if fingerprint not in self._reports:
-            samples = inputs()
+            samples = _in_single_runs(model, inputs())
             self._progress(f"loading {model.name}", None)
-            with _instrumented(model, self._threads, only_static=False) as (session, outputs):
-                self._reports[fingerprint] = self._gather(model, session, outputs, samples)
+            slice_bytes = 0 if any(sample.cached_steps for sample in samples.samples) else SLICE_BYTES
+            with SlicedModel.written(
+                model, self._threads, ranges=self._ranges, slice_bytes=slice_bytes
+            ) as instrumented:
+                self._reports[fingerprint] = self._gather(model, instrumented, samples)
         return {**self._reports[fingerprint], "input": str(model)}
 
-    def _gather(self, model: Path, session: Session, outputs: Observed, inputs: Inputs) -> CalibratedModel:
-        summary = _Summary(outputs)
-        passes = self._passes(model, outputs["inputs"])
-        for number, members in enumerate(passes):
-            hessians = {index: Hessian(outputs["inputs"][index]["depth"]) for index in members}
-            for done, sample in enumerate(inputs.samples):
-                self._progress(f"running {model.name}", (number + done / len(inputs.samples)) / len(passes))
-                for _, values in sample.steps(session):
+    def _gather(self, model: Path, instrumented: SlicedModel, inputs: Inputs) -> CalibratedModel:
+        outputs = instrumented.observed
+        summary, most_passes = _Summary(outputs), 1
+        self._warn_of_large_hessians(model, outputs["inputs"])
+        for place, part in enumerate(instrumented.slices()):
+            shown = set(part.session.outputs)
+            groups = {index: group for index, group in enumerate(outputs["inputs"]) if group["outputs"][0] in shown}
+            passes = self._passes(groups)
+            batch = LARGE_BATCH if self._has_room(groups, len(outputs["slices"])) else SMALL_BATCH
+            most_passes = max(most_passes, len(passes))
+            is_tail = place > 0 and part.is_last and not groups and shown.isdisjoint(outputs["copies"])
+            every = _TAIL_EVERY if is_tail and inputs.samples[0].decoder else 1
+            for number, members in enumerate(passes):
+                hessians = {index: Hessian(groups[index]["depth"], batch) for index in members}
+                for done, values in part.run(inputs.samples, every):
+                    share = (number + done / len(inputs.samples)) / len(passes)
+                    self._progress(f"running {model.name}", (place + share) / len(outputs["slices"]))
                     if number == 0:
                         summary.add(values)
                     for index, hessian in hessians.items():
-                        for rows in _rows(outputs["inputs"][index], values):
+                        for rows in _rows(groups[index], values):
                             hessian.add(rows)
-            summary.check_finite(model, inputs)
-            for index in members:
-                if summary.channels[index].rows:
-                    name = f"{outputs['fingerprint']}/inputs/{index}/hessian"
-                    self._file.add(name, hessians.pop(index).lower_triangle())
+                summary.check_finite(model, inputs)
+                for index in members:
+                    if summary.channels[index].rows:
+                        name = f"{outputs['fingerprint']}/inputs/{index}/hessian"
+                        self._file.add(name, hessians.pop(index).lower_triangle())
         summary.save(self._file, model, inputs.description)
         seen = [
             (group, channels.rows)
@@ -92,16 +107,15 @@ class Observer:
             "data": inputs.description,
             "weights": sum(len(group["weights"]) for group, _ in seen),
             "values": sum(low <= high for low, high in summary.ranges().values()),
-            "passes": len(passes),
+            "passes": most_passes,
         }
 
-    def _passes(self, model: Path, groups: list[ObservedInputs]) -> list[list[int]]:
+    def _passes(self, groups: dict[int, ObservedInputs]) -> list[list[int]]:
         """Divides the groups whose Hessian fits into the memory."""
         passes: list[list[int]] = [[]]
-        free, largest = self._memory, 0
-        for index, group in enumerate(groups):
+        free = self._memory
+        for index, group in groups.items():
             size = Hessian.held_bytes(group["depth"])
-            largest = max(largest, size)
             if size > self._memory:
                 continue
             if size > free:
@@ -109,12 +123,29 @@ class Observer:
                 free = self._memory
             passes[-1].append(index)
             free -= size
+        return passes
+
+    def _has_room(self, groups: dict[int, ObservedInputs], slices: int) -> bool:
+        """Whether a slice can afford large batches. Those of a whole model would outweigh its Hessians."""
+        return (
+            slices > 1 and sum(Hessian.held_bytes(one["depth"], LARGE_BATCH) for one in groups.values()) <= self._memory
+        )
+
+    def _warn_of_large_hessians(self, model: Path, groups: list[ObservedInputs]) -> None:
+        largest = max((Hessian.held_bytes(group["depth"]) for group in groups), default=0)
         if largest > self._memory:
             self.warnings.append(
                 f"Some Hessians of {model.name} do not fit in --memory, so their weights get no error feedback. "
                 f"The largest takes {size_text(largest)}."
             )
-        return passes
+
+
+def _in_single_runs(model: Path, inputs: Inputs) -> Inputs:
+    """A step through the cache shows nothing new, unless the model has a branch for it or knows no other way."""
+    stepping = [sample.decoder for sample in inputs.samples if sample.decoder and sample.cached_steps]
+    if not stepping or any(decoder.starter for decoder in stepping) or inspect(model)["subgraphs"]:
+        return inputs
+    return replace(inputs, samples=[replace(sample, cached_steps=0) for sample in inputs.samples])
 
 
 class _Summary:
@@ -130,16 +161,18 @@ class _Summary:
         self._means = {name: ChannelMeans() for name in outputs["copies"]}
 
     def add(self, values: Tensors) -> None:
+        """``values`` may be the outputs of one slice."""
         for group, channels in zip(self._outputs["inputs"], self.channels, strict=True):
             for rows in _rows(group, values):
                 channels.add(rows)
         for name, ends in self._ends.items():
-            if values[name].size:
-                ends[:, 0] = np.fmin(ends[:, 0], values[name][0::2])
-                ends[:, 1] = np.fmax(ends[:, 1], values[name][1::2])
+            if name in values and values[name].size:
+                ends[:, 0] = np.fmin(ends[:, 0], np.minimum(values[name][0::2], 0))
+                ends[:, 1] = np.fmax(ends[:, 1], np.maximum(values[name][1::2], 0))
         for name, histogram in self._histograms.items():
-            histogram.add(values[name])
-            self._means[name].add(values[name])
+            if name in values:
+                histogram.add(values[name])
+                self._means[name].add(values[name])
 
     def check_finite(self, model: Path, inputs: Inputs) -> None:
         for group, channels in zip(self._outputs["inputs"], self.channels, strict=True):
@@ -181,4 +214,6 @@ class _Summary:
 
 
 def _rows(group: ObservedInputs, values: Tensors) -> Iterator[Array]:
-    return (values[name].reshape(-1, group["depth"]) for name in group["outputs"] if values[name].size)
+    return (
+        values[name].reshape(-1, group["depth"]) for name in group["outputs"] if name in values and values[name].size
+    )

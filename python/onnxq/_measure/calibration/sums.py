@@ -7,7 +7,7 @@ import numpy as np
 from ..runtime import Array
 
 # A product with fewer rows spends its time on reading and writing the sums.
-_BATCH_ROWS = 1024
+SMALL_BATCH, LARGE_BATCH = 1024, 4096
 # On a narrower feature map, a filter reads mostly padding, whose mean is zero.
 _LEAST_SIDE = 4
 
@@ -33,22 +33,22 @@ class Channels:
 class Hessian:
     """The mean of the outer product of each row with itself."""
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, depth: int, batch: int) -> None:
         self._sums = np.zeros((depth, depth), np.float32)
-        self._batch = np.empty((_BATCH_ROWS, depth), np.float32)
+        self._batch = np.empty((batch, depth), np.float32)
         self._rows = self._waiting = 0
 
     @staticmethod
-    def held_bytes(depth: int) -> int:
-        return 4 * depth * (depth + _BATCH_ROWS)
+    def held_bytes(depth: int, batch: int = SMALL_BATCH) -> int:
+        return 4 * depth * (depth + batch)
 
     def add(self, rows: Array) -> None:
         self._rows += len(rows)
         while len(rows):
-            taken, rows = np.split(rows, [_BATCH_ROWS - self._waiting])
+            taken, rows = np.split(rows, [len(self._batch) - self._waiting])
             self._batch[self._waiting : self._waiting + len(taken)] = taken
             self._waiting += len(taken)
-            if self._waiting == _BATCH_ROWS:
+            if self._waiting == len(self._batch):
                 self._multiply()
 
     def lower_triangle(self) -> Array:

@@ -20,7 +20,7 @@ from .data import Data
 from .sample import TOKEN_INPUTS, Decoder, Sample, is_cache_input, is_cache_output
 
 Item = TypeVar("Item")
-Writer = Callable[[Decoder, int, int], list[Array]]  # from a first token and a length to texts, each [1, length]
+Writer = Callable[[Decoder, Assets, int], list[Array]]  # from a length to texts, each [1, length]
 
 MAX_TOKENS = 128
 _GENERATED_TOKENS = 32
@@ -141,7 +141,7 @@ class _ModelInputs:
         fixed = self._complete(index, given, self._fixed_inputs)
         tokens = given.get("input_ids")
         if tokens is None and not fixed and self._own_texts:
-            self._sources["text that the float model wrote"] = len(self._own_texts)
+            self._sources["text that the model wrote"] = len(self._own_texts)
             tokens = self._own_texts[index % len(self._own_texts)]
         if tokens is None and self._assets.has_tokenizer:
             tokens = self._text(index)
@@ -295,10 +295,9 @@ class _ModelInputs:
     def _own_texts(self) -> list[Array]:
         if not self._builder.writer or not self._decoder or self._builder.data.texts or self._rows > 1:
             return []
-        first = self._assets.setting("bos_token_id", "decoder", "text_config") or 0
         # Without a cache, the work grows with the square of the length.
         length = self._longest(MAX_TOKENS if self._decoder.has_cache else _GENERATED_TOKENS)
-        return self._builder.writer(self._decoder, first, length)
+        return self._builder.writer(self._decoder, self._assets, length)
 
     @cached_property
     def _decoder(self) -> Decoder | None:
