@@ -50,8 +50,8 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 .PHONY: all python configure install clean demo format golden test lint lint-format lint-tidy lint-ruff lint-mypy \
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-convert test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
-	bench-output bench-fusions bench-calibrated bench-closeness bench-convert bench-scale acceptance acceptance-optimize \
-	acceptance-backend acceptance-webgpu acceptance-convert test-webgpu
+	bench-output bench-fusions bench-calibrated bench-convert bench-scale acceptance acceptance-optimize \
+	acceptance-backend acceptance-webgpu acceptance-convert test-webgpu bench-calibration-cost bench-closeness
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -226,6 +226,9 @@ bench: bench-speed bench-convert bench-output bench-fusions bench-quality bench-
 bench-speed bench-convert bench-output bench-fusions bench-quality bench-static bench-calibrated \
 		bench-closeness: bench-%: all python $(EXPORT)/.bench
 	PYTHONPATH=python:tests/webgpu $(EXPORT)/bin/python bench/$*.py $(BENCH_FLAGS)
+
+bench-calibration-cost: all python $(EXPORT)/.bench
+	PYTHONPATH=python $(EXPORT)/bin/python bench/calibration_cost.py $(BENCH_FLAGS)
 
 bench-calibrated bench-closeness: build/llama/.ready
 bench-convert: build/venv/builder/.ready

@@ -10,9 +10,8 @@ import onnxq
 import onnxruntime
 import pytest
 import verify_models as models
-from calibrating import calibrated, lifelike_feeds, mean_error, new_graph, save_feeds
+from calibrating import Stored, calibrated, lifelike_feeds, mean_error, new_graph, save_feeds
 from onnxq import reports
-from safetensors import safe_open
 from safetensors.numpy import save_file
 from test_api import assert_has_type
 
@@ -25,24 +24,6 @@ def chain():
     hidden = g.op("Relu", g.linear(g.input("x", ["n", DEPTH]), "first", DEPTH, 96), out="hidden")
     g.output(g.linear(hidden, "second", 96, 128, out="y"), ["n", 128])
     return g.model()
-
-
-class Stored:
-    """The one model of a calibration file, as the safetensors library reads it."""
-
-    def __init__(self, path):
-        with safe_open(path, "np") as file:
-            self.metadata = file.metadata()
-            self.tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        ((self.prefix, self.model),) = json.loads(self.metadata["models"]).items()
-
-    def inputs(self, weight):
-        index, group = next(item for item in enumerate(self.model["inputs"]) if weight in item[1]["weights"])
-        stem = f"{self.prefix}/inputs/{index}/"
-        return group | {name.removeprefix(stem): self.tensors[name] for name in self.tensors if name.startswith(stem)}
-
-    def range(self, value):
-        return self.tensors[f"{self.prefix}/ranges"][self.model["values"].index(value)].tolist()
 
 
 def assert_describes(inputs, rows):

@@ -77,13 +77,13 @@ class Writer:
                 return None
             logits = logits.astype(np.float32)
             logits[np.ix_(~is_free, [token for token in special if token < logits.shape[1]])] = -np.inf
-            tokens = _draw(logits, self._rng)
+            tokens = draw(logits, self._rng)
             return np.where(is_free, tokens, openings[:, position]) if position < openings.shape[1] else tokens
 
         return list(decoder.generate({}, openings[:, :1], choose)[:, None])
 
 
-def _draw(logits: Array, rng: np.random.Generator) -> Array:
+def draw(logits: Array, rng: np.random.Generator) -> Array:
     """A token for each row, by its softmax. Overwrites ``logits``."""
     logits -= logits.max(axis=1, keepdims=True)
     if _T != 1:
