@@ -6,17 +6,19 @@ import numpy as np
 import pytest
 import verify_models as models
 from onnxq._measure.calibration import writer
+from onnxq._measure.calibration.openings import OPENINGS
 from onnxq._measure.calibration.samples import SampleSource
 from onnxq._measure.inputs import load_data
 
-START, MARKERS, WORDS = 1, range(32, models.VOCABULARY), range(2, 10)
+START, MARKERS = 1, range(32, models.VOCABULARY)
+WORDS = {"The": 2, "city": 3, "council": 4}
 
 
 def write_tokenizer(folder, adds_start):
     models.write_tokenizer(folder)
     description = json.loads((folder / "tokenizer.json").read_text())
     names = {token: f"w{token}" for token in range(models.VOCABULARY)} | {0: "?"}
-    names |= {token: f"Word{chr(ord('a') + token)}" for token in WORDS}
+    names |= {token: word for word, token in WORDS.items()}
     description["model"]["vocab"] = {name: token for token, name in names.items()}
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
     description["added_tokens"] = [{"id": token, "content": names[token], **flags} for token in (START, *MARKERS)]
@@ -27,7 +29,7 @@ def write_tokenizer(folder, adds_start):
 
 
 @pytest.mark.parametrize("adds_start", [False, True])
-def test_most_texts_begin_with_a_word_and_have_no_marker(tmp_path, adds_start):
+def test_most_texts_begin_with_an_opening_and_have_no_marker(tmp_path, adds_start):
     source = models.save(models.decoder(), tmp_path / "decoder_model_merged.onnx")
     write_tokenizer(tmp_path, adds_start)
     inputs = SampleSource(load_data(None, 8), 1, lambda *_: None).inputs_for(source)
@@ -38,9 +40,9 @@ def test_most_texts_begin_with_a_word_and_have_no_marker(tmp_path, adds_start):
     for text in others:
         assert len(text) == 24
         assert text[:adds_start] == [START] * adds_start
-        assert text[adds_start] in WORDS
         assert not set(text[adds_start:]) & {START, *MARKERS}
-    assert len({text[adds_start] for text in others}) > 1
+    assert OPENINGS[2].startswith(" ".join(WORDS))
+    assert others[2][adds_start:][:3] == list(WORDS.values())
 
 
 def test_tokens_are_drawn_by_their_chances():

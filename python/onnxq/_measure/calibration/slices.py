@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,7 +72,10 @@ class Slice:
                 carried = {name: np.load(file) for name, file in taken.items()}
                 if place % every:
                     continue
-                for _, values in sample.steps(lambda feed, carried=carried: self.session(feed | carried)):  # type: ignore[misc]
+                for _, values in sample.steps(partial(self._run, carried)):
                     for name, file in given.items():
                         np.save(file, values[name])
                     yield place, values
+
+    def _run(self, carried: Tensors, feed: Tensors) -> Tensors:
+        return self.session(feed | carried)

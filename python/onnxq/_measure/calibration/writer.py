@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
+import itertools
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,12 +18,12 @@ from ...errors import Error
 from ..inputs.assets import Assets
 from ..inputs.sample import TOKEN_INPUTS, Decoder
 from ..runtime import Array, Session
+from .openings import OPENINGS
 
 # Texts that are written at once. The weights are then read once for all, but each has a cache of its own.
-_BATCH = int(os.environ.get("XB", 16))
-# One text in so many is left wholly to the model. That of a chat model shows its markers, but is much the same each time.
-_FREE_EVERY = int(os.environ.get("XF", 8))
-_T = float(os.environ.get("XT", 1))
+_BATCH = 16
+# One text in so many is left wholly to the model. It shows the model's own language, and a chat model's markers.
+_FREE_EVERY = 8
 _BLOCK = 256  # tokens whose chances are summed before the running sum
 
 
@@ -33,6 +33,7 @@ class Writer:
     def __init__(self, count: int, threads: int, progress: Progress) -> None:
         self._count, self._threads, self._progress = count, threads, progress
         self._rng = np.random.default_rng(0)
+        self._openings = itertools.cycle(OPENINGS)
         self._written: dict[Path, list[Array]] = {}
 
     def __call__(self, decoder: Decoder, assets: Assets, length: int) -> list[Array]:
@@ -62,13 +63,10 @@ class Writer:
             session.close()
 
     def _write(self, decoder: Decoder, assets: Assets, places: range, length: int) -> list[Array]:
-        """Most texts begin as the tokenizer begins any, go on from a random word, and have no special token."""
+        """A text with an opening has no special token but those that the tokenizer puts ahead of any."""
         first = assets.setting("bos_token_id", "decoder", "text_config") or 0
-        words, special, prefix = assets.opening_words(), assets.special_tokens(), assets.opening_tokens()
-        is_free = np.array([not words or place % _FREE_EVERY == 0 for place in places])
-        openings = np.array(
-            [[first] * (len(prefix) + 1) if free else [*prefix, self._rng.choice(words)] for free in is_free]
-        )
+        openings = [[] if place % _FREE_EVERY == 0 else assets.opening(next(self._openings)) for place in places]
+        led, special = [row for row, opening in enumerate(openings) if opening], assets.special_tokens()
 
         def choose(position: int, logits: Array) -> Array | None:
             done = places.start + len(places) * position / length
@@ -76,23 +74,24 @@ class Writer:
             if position >= length:
                 return None
             logits = logits.astype(np.float32)
-            logits[np.ix_(~is_free, [token for token in special if token < logits.shape[1]])] = -np.inf
+            logits[np.ix_(led, [token for token in special if token < logits.shape[1]])] = -np.inf
             tokens = draw(logits, self._rng)
-            return np.where(is_free, tokens, openings[:, position]) if position < openings.shape[1] else tokens
+            for row, opening in enumerate(openings):
+                if position < len(opening):
+                    tokens[row] = opening[position]
+            return tokens
 
-        return list(decoder.generate({}, openings[:, :1], choose)[:, None])
+        starts = np.array([opening[:1] or [first] for opening in openings])
+        return list(decoder.generate({}, starts, choose)[:, None])
 
 
 def draw(logits: Array, rng: np.random.Generator) -> Array:
     """A token for each row, by its softmax. Overwrites ``logits``."""
     logits -= logits.max(axis=1, keepdims=True)
-    if _T != 1:
-        logits /= _T
     chances = np.exp(logits, out=logits)
     blocks = _pick(np.add.reduceat(chances, np.arange(0, chances.shape[1], _BLOCK), axis=1), rng) * _BLOCK
-    return blocks + [
-        _pick(row[None, start : start + _BLOCK], rng)[0] for row, start in zip(chances, blocks, strict=True)
-    ]
+    within = [_pick(row[None, start : start + _BLOCK], rng) for row, start in zip(chances, blocks, strict=True)]
+    return np.asarray(blocks + np.concatenate(within))
 
 
 def _pick(weights: Array, rng: np.random.Generator) -> Array:

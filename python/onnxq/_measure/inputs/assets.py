@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 from functools import cached_property
 from pathlib import Path
@@ -53,18 +52,12 @@ class Assets:
         """Those that mark an end, a turn of a chat and the like."""
         return [token["id"] for token in self._description.get("added_tokens") or () if token.get("special")]
 
-    def opening_tokens(self) -> list[int]:
-        """What the tokenizer puts ahead of every text."""
-        if not self._has_pieces:
-            return []
-        return list(itertools.takewhile(set(self.special_tokens()).__contains__, self.tokenize("a")))
-
-    def opening_words(self) -> list[int]:
-        """The tokens that a sentence could begin with: capitalised words, or letters of a script without capitals."""
-        if not self._has_pieces:
-            return []
-        texts = self._tokenizer.decode_batch([[token] for token in range(self._tokenizer.get_vocab_size())])
-        return [token for token, text in enumerate(map(str.strip, texts)) if text.isalpha() and text == text.title()]
+    def opening(self, text: str) -> list[int]:
+        """The tokens of a text that goes on, so without a closing one. Empty if there is no tokenizer."""
+        tokens, special = self.tokenize(text) if self.has_tokenizer else [], self.special_tokens()
+        while tokens and tokens[-1] in special:
+            tokens.pop()
+        return tokens
 
     def voice(self, width: int, tokens: int) -> Array | None:
         """Kokoro's style vector for a text of that length, from the first of the repository's voices."""
@@ -73,11 +66,6 @@ class Assets:
         if not table.size or table.size % width:
             return None
         return np.asarray(table.reshape(-1, 1, width)[np.clip(tokens - 2, 0, table.size // width - 1)])
-
-    @property
-    def _has_pieces(self) -> bool:
-        model = self._description.get("model")
-        return isinstance(model, dict) and set(model) != {"vocab"}
 
     @cached_property
     def _description(self) -> Json:
