@@ -88,8 +88,9 @@ class Instrumenter {
           types_[value].nesting > 0 || analysed_.usage.constant(value))
         return;
       Builder builder(editor_, place, kStem);
-      const auto reduced = [&](const char* op) { return builder.op("Reshape", {builder.op(op, {value}), flat_}); };
-      record(value, {reduced("ReduceMin"), reduced("ReduceMax")});
+      const auto least = [&](ValueId of) { return builder.op("Reshape", {builder.op("ReduceMin", {of}), flat_}); };
+      // The ReduceMax of onnxruntime 1.20.1 fails on an empty value.
+      record(value, {least(value), builder.op("Neg", {least(builder.op("Neg", {value}))})});
     };
 
     const Editor::Place start = editor_.start_of(graph);

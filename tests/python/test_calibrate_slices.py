@@ -111,3 +111,11 @@ def test_a_range_holds_zero_and_passes_through_a_rearrangement(tmp_path, calibra
     stored, _ = calibrate(harness.save(g.model(), tmp_path), 0, data=data)
     assert stored.range("raised") == stored.range("turned") == pytest.approx([0, np.e])
     assert stored.range("y") == pytest.approx([-np.e, 0])
+
+
+def test_a_value_that_was_always_empty_has_no_range(tmp_path, calibrate):
+    g = new_graph()
+    g.output(g.op("Concat", g.input("x", ["n", DEPTH]), g.input("past", ["m", DEPTH]), axis=0), ["all", DEPTH])
+    feed = {"x": np.ones((2, DEPTH), np.float32), "past": np.ones((0, DEPTH), np.float32)}
+    stored, _ = calibrate(harness.save(g.model(), tmp_path), 0, data=save_feeds([feed], tmp_path / "feeds"))
+    assert stored.range("past") == [np.inf, -np.inf]

@@ -167,8 +167,8 @@ class _Summary:
                 channels.add(rows)
         for name, ends in self._ends.items():
             if name in values and values[name].size:
-                ends[:, 0] = np.fmin(ends[:, 0], np.minimum(values[name][0::2], 0))
-                ends[:, 1] = np.fmax(ends[:, 1], np.maximum(values[name][1::2], 0))
+                ends[:, 0] = np.fmin(ends[:, 0], values[name][0::2])
+                ends[:, 1] = np.fmax(ends[:, 1], values[name][1::2])
         for name, histogram in self._histograms.items():
             if name in values:
                 histogram.add(values[name])
@@ -189,7 +189,10 @@ class _Summary:
             for name, (low, high) in zip(names, self._ends[output].tolist(), strict=True):
                 known = ranges.get(name, (low, high))
                 ranges[name] = min(low, known[0]), max(high, known[1])
-        return ranges
+        # A value that was always empty, as a cache is before the first step, counts as never seen.
+        return {
+            name: (min(low, 0), max(high, 0)) if low <= high else (low, high) for name, (low, high) in ranges.items()
+        }
 
     def save(self, file: CalibrationFile, model: Path, data: str) -> None:
         prefix, ranges = self._outputs["fingerprint"], self.ranges()
