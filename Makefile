@@ -195,7 +195,8 @@ golden: all $(NEWEST)/.ready
 test-oracle: all python $(ORACLE)/.ready $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/models.py minilm
 	$(call pytest,$(ORACLE)) tests/e2e
-	$(call pytest,$(ORACLE),python) $(addprefix tests/python/test_,quantize_dynamic_oracle.py calibrated.py static.py)
+	$(call pytest,$(ORACLE),python) $(addprefix tests/python/test_,quantize_dynamic_oracle.py calibrate_oracle.py \
+		calibrated.py static.py)
 
 test-webgpu: all $(NEWEST)/.ready build/webgpu/.ready
 	$(call pytest,$(NEWEST)) tests/webgpu

@@ -10,9 +10,10 @@ import onnxq
 import onnxruntime
 import pytest
 import verify_models as models
-from calibrating import Stored, calibrated, lifelike_feeds, mean_error, new_graph, save_feeds
+from calibrating import calibrated, lifelike_feeds, mean_error, new_graph, save_feeds
 from onnxq import reports
 from safetensors.numpy import save_file
+from stored_calibration import Stored
 from test_api import assert_has_type
 
 DEPTH = 64

@@ -6,8 +6,9 @@ import onnxq
 import onnxruntime
 import pytest
 import verify_models as models
-from calibrating import Stored, lifelike_feeds, new_graph, save_feeds
+from calibrating import lifelike_feeds, new_graph, save_feeds
 from onnxq._measure.calibration import observer
+from stored_calibration import Stored
 
 DEPTH = 128
 
