@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 import verify_models as models
 from calibrating import lifelike_feeds, new_graph, save_feeds
+from onnx import helper
 from onnxq._measure.calibration import observer
 from stored_calibration import Stored
 
@@ -102,6 +103,24 @@ def test_a_decoder_with_a_branch_for_its_cache_runs_whole(tmp_path, calibrate):
     stored, count = calibrate(models.save(models.decoder(), tmp_path / "model.onnx"), 1, samples=2)
     assert count == 1
     assert all(group["rows"] for group in stored.model["inputs"])
+
+
+def test_a_branch_without_weights_does_not_keep_a_decoder_whole(tmp_path, calibrate):
+    model = models.decoder("with_past")
+    branches = {
+        name: helper.make_graph(
+            [helper.make_node("Identity", ["logits"], [name])],
+            name,
+            [],
+            [models.value(name, models.F32, "b", "n", "v")],
+        )
+        for name in ("then_branch", "else_branch")
+    }
+    model.graph.node.append(helper.make_node("If", ["flag"], ["same"], **branches))
+    model.graph.initializer.append(helper.make_tensor("flag", models.BOOL, [], [True]))
+    model.graph.output.append(models.value("same", models.F32, "b", "n", "v"))
+    _, count = calibrate(models.save(model, tmp_path / "model.onnx"), 1, samples=2)
+    assert count > 1
 
 
 def test_a_range_holds_zero_and_passes_through_a_rearrangement(tmp_path, calibrate):

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import _core
-from ..._native import inspect
 from ..._terminal import Progress, size_text
 from ...errors import Error
 from ...reports import CalibratedModel
@@ -141,9 +140,11 @@ class Observer:
 
 
 def _in_single_runs(model: Path, inputs: Inputs) -> Inputs:
-    """A step through the cache shows nothing new, unless the model has a branch for it or knows no other way."""
+    """A step through the cache shows nothing new, unless the model has weights in branches or knows no other way."""
     stepping = [sample.decoder for sample in inputs.samples if sample.decoder and sample.cached_steps]
-    if not stepping or any(decoder.starter for decoder in stepping) or inspect(model)["subgraphs"]:
+    if not stepping or any(decoder.starter for decoder in stepping):
+        return inputs
+    if any(branches for branches, *_ in _core.find_layers(model)):
         return inputs
     return replace(inputs, samples=[replace(sample, cached_steps=0) for sample in inputs.samples])
 
