@@ -171,7 +171,7 @@ std::string declared_spelling(const std::string& typed, const Words& declared, s
 // Returns false if help was asked for.
 bool parse(CLI::App& app, std::string_view verb, std::span<const std::string> arguments) {
   Words declared;
-  std::array<Words, 2> late;
+  std::array<Words, 2> late = {Words{"--no-refine", "--q8-blocks"}};
   for (const CLI::Option* option : app.get_options()) {
     for (const std::string& name : option->get_lnames()) declared.push_back("--" + name);
     if (option->get_group() == kCalibrating) late[0].push_back(declared.back());

@@ -46,6 +46,8 @@ def quantize(
     max_file_size: int | str | None = None,
     dry_run: bool = False,
     optimize: bool = True,
+    refine: bool = True,
+    q8_blocks: bool = False,
     calibrate: bool = False,
     data: StrPath | None = None,
     samples: int | None = None,
