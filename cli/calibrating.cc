@@ -1,11 +1,9 @@
 #include "calibrating.h"
 
 #include <algorithm>
-#include <ranges>
 #include <string_view>
 
 #include "base/error.h"
-#include "formats/onnx/reader.h"
 #include "options/settings.h"
 #include "run/check.h"
 #include "run/running.h"
@@ -25,21 +23,10 @@ bool has_four_or_eight_bits(const VariantReport& variant) {
   return variant.mode != Mode::kFp16 && variant.mode != Mode::kQ2 && variant.mode != Mode::kQ2f16;
 }
 
-// One variant stands for all of a model's, since each costs a reading of its graph.
 bool has_quantized_products(const ModelReport& model) {
-  const auto variants = std::views::reverse(model.variants);
-  const auto variant = std::ranges::find_if(variants, has_four_or_eight_bits);
-  if (variant == variants.end()) return false;
-  bool found = false;
-  try {
-    const LoadedModel loaded = read_model(variant->path);
-    for_each_node(loaded.model.graph, [&](const Node& node) {
-      found |= node.is("MatMulInteger") || node.is_microsoft("MatMulNBits") || node.is_microsoft("MatMulBnb4");
-    });
-  } catch (const Error&) {
-    return false;  // Another run may have replaced the file, which is no fault of this one.
-  }
-  return found;
+  return std::ranges::any_of(model.variants, [](const VariantReport& variant) {
+    return has_four_or_eight_bits(variant) && variant.has_quantized_products;
+  });
 }
 
 }  // namespace

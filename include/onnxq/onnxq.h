@@ -120,7 +120,8 @@ struct VariantReport {
   std::uint64_t bytes = 0;  // Data files included.
   std::vector<KeptWeight> kept;
   std::vector<std::string> warnings;
-  bool has_half_cache = false;  // Whether Target::kWebGpu made the key-value cache float16.
+  bool has_half_cache = false;          // Whether Target::kWebGpu made the key-value cache float16.
+  bool has_quantized_products = false;  // Whether any MatMul or Gemm has an operator for quantized weights.
 };
 
 struct ModelReport {

@@ -1,4 +1,7 @@
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -6,6 +9,7 @@
 #include "encode/encoder_cache.h"
 #include "encode/factored_hessian.h"
 #include "kernels/blocks.h"
+#include "kernels/elements.h"
 
 namespace onnxq {
 namespace {
@@ -33,22 +37,33 @@ std::vector<float> drift_shares(const std::vector<float>& mean, const std::vecto
   return shares;
 }
 
-// What one channel of `values` has lost in `encoded`.
-void find_errors(const kernels::Channels& values, const kernels::BlockCodecat& format,
-                 const kernels::BlockOutput& encoded, std::size_t channel, std::span<float> errors) {
-  const auto bits = static_cast<std::size_t>(format.bits);
-  const std::size_t blocks = ceil_div(values.depth, format.block_size);
-  const std::span<const std::uint32_t> words = encoded.codes.subspan(channel * blocks * format.block_size * bits / 32);
-  const std::size_t start = values.are_rows ? channel * values.depth : channel;
-  const std::size_t stride = values.are_rows ? 1 : values.count;
-  for (std::size_t block = 0; block < blocks; ++block) {
-    const float scale = encoded.scales[channel * blocks + block];
-    const int zero = encoded.zeros[channel * blocks + block];
-    const std::size_t end = std::min(values.depth, (block + 1) * format.block_size);
-    for (std::size_t step = block * format.block_size; step < end; ++step) {
-      const auto code = static_cast<int>(words[step * bits / 32] >> (step * bits % 32) & ((1U << bits) - 1));
-      const float value = values.values[start + step * stride] * (values.factors.empty() ? 1 : values.factors[step]);
-      errors[step] = value - static_cast<float>(code - zero) * scale;
+// Fills `errors` [channels, depth] with the values of those channels, times the factors.
+void copy_channels(const kernels::Channels& values, const Interval& channels, std::span<float> errors) {
+  if (values.are_rows) {
+    std::ranges::copy(values.values.subspan(channels.first * values.depth, errors.size()), errors.begin());
+  } else {
+    kernels::transpose(values.values.subspan(channels.first), values.depth, channels.size, values.count, errors);
+  }
+  for (std::size_t first = 0; first < errors.size() && !values.factors.empty(); first += values.depth) {
+    const std::span<float> own = errors.subspan(first, values.depth);
+    std::ranges::transform(own, values.factors, own.begin(), std::multiplies<>());
+  }
+}
+
+// Takes from a channel's values what `encoded` holds of them.
+template <unsigned kBits>
+void subtract_codes(std::span<float> values, std::size_t block_size, const kernels::BlockOutput& encoded,
+                    std::size_t channel) {
+  constexpr std::size_t kPerWord = 32 / kBits;
+  const std::size_t blocks = ceil_div(values.size(), block_size);
+  for (std::size_t first = 0; first < values.size(); first += kPerWord) {
+    const std::size_t block = channel * blocks + (first >> std::countr_zero(block_size));
+    const float scale = encoded.scales[block];
+    const int zero = encoded.zeros[block];
+    std::uint32_t word = encoded.codes[(channel * blocks * block_size + first) / kPerWord];
+    for (float& value : values.subspan(first, std::min(kPerWord, values.size() - first))) {
+      value -= static_cast<float>(static_cast<int>(word % (1U << kBits)) - zero) * scale;
+      word >>= kBits;
     }
   }
 }
@@ -150,9 +165,11 @@ class BlockEncoder final : public Encoder {
       const Scratch::Scope scope(scratch);
       const std::uint64_t count = std::min(kChannelsRefinedAtOnce, end - first);
       const auto errors = scratch.take<float>(count * values.depth);
+      copy_channels(values, {first - region.rows.first, count}, errors);
+      const auto subtract = std::array{subtract_codes<2>, subtract_codes<4>, subtract_codes<8>}.at(format_.bits / 4);
       for (std::uint64_t channel = 0; channel < count; ++channel) {
-        find_errors(values, format_, encoded, first - region.rows.first + channel,
-                    errors.subspan(channel * values.depth, values.depth));
+        subtract(errors.subspan(channel * values.depth, values.depth), format_.block_size, encoded,
+                 first - region.rows.first + channel);
       }
       const Region again{{shape_.rows + first - refined().first, count}, region.columns};
       const kernels::BlockOutput out = take_output(again, scratch);

@@ -228,9 +228,10 @@ HWY_INLINE void store_codes(const Panel& panel, const Grid& grid, std::size_t bl
   }
 }
 
-// Moves each value to the point of the grid that it is to get.
+// Moves each value to the point of the grid that it is to get. `sums` carry the drift from block to block.
 HWY_INLINE void round_against_drift(Panel& panel, const Grid& grid, const BlockCodecat& format, const Drift& drift,
-                                    std::size_t first_step, Floats& sum) {
+                                    std::size_t first_step, float* sums) {
+  Floats sum = first_step == 0 ? all(0) : hn::Load(kF32, sums);
   const Floats inverse = reciprocal(grid.scale);
   const Floats top = all(top_code(format));
   for (std::size_t step = 0; step < panel.depth(); ++step) {
@@ -241,6 +242,7 @@ HWY_INLINE void round_against_drift(Panel& panel, const Grid& grid, const BlockC
     sum = hn::Add(sum, hn::Mul(hn::Sub(values, rounded), all(drift.mean[first_step + step])));
     panel.set(step, rounded);
   }
+  hn::Store(sum, kF32, sums);
 }
 
 void encode_blocks(const Channels& channels, const BlockCodecat& format, const float* importance,
@@ -248,30 +250,28 @@ void encode_blocks(const Channels& channels, const BlockCodecat& format, const f
   const std::size_t blocks = (channels.depth + format.block_size - 1) / format.block_size;
   const std::size_t words = format.block_size * static_cast<std::size_t>(format.bits) / 32;
   Panel panel;
-  for (std::size_t channel = 0; channel < channels.count; channel += kLanes) {
-    Floats drifted = all(0);
-    for (std::size_t block = 0; block < blocks; ++block) {
-      const std::size_t step = block * format.block_size;
-      panel.load(channels, channel, step, format.block_size);
-      const Range range = range_of(panel);
-      Grid grid = spanning_grid(panel, range, format);
-      if (format.search) {
-        grid = importance != nullptr ? searched_grid<true>(panel, range, grid, format, importance + step)
-                                     : searched_grid<false>(panel, range, grid, format, nullptr);
-      }
-      if (!drift.mean.empty()) round_against_drift(panel, grid, format, drift, step, drifted);
-      const std::size_t index = channel * blocks + block;
-      scatter(bits_of(grid.scale), panel.lanes(), &out.scales[index], blocks);
-      scatter(hn::ConvertTo(kI32, grid.zero), panel.lanes(), &out.zeros[index], blocks);
-      if (format.bits == 4) {
-        store_codes<4>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
-      } else if (format.bits == 8) {
-        store_codes<8>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
-      } else {
-        store_codes<2>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
-      }
+  HWY_ALIGN std::array<float, kChannelsInBand> drifted{};
+  for_each_panel(channels, blocks, [&](std::size_t channel, std::size_t block) HWY_ATTR {
+    const std::size_t step = block * format.block_size;
+    panel.load(channels, channel, step, format.block_size);
+    const Range range = range_of(panel);
+    Grid grid = spanning_grid(panel, range, format);
+    if (format.search) {
+      grid = importance != nullptr ? searched_grid<true>(panel, range, grid, format, importance + step)
+                                   : searched_grid<false>(panel, range, grid, format, nullptr);
     }
-  }
+    if (!drift.mean.empty()) round_against_drift(panel, grid, format, drift, step, &drifted[channel % kChannelsInBand]);
+    const std::size_t index = channel * blocks + block;
+    scatter(bits_of(grid.scale), panel.lanes(), &out.scales[index], blocks);
+    scatter(hn::ConvertTo(kI32, grid.zero), panel.lanes(), &out.zeros[index], blocks);
+    if (format.bits == 4) {
+      store_codes<4>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
+    } else if (format.bits == 8) {
+      store_codes<8>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
+    } else {
+      store_codes<2>(panel, grid, format.block_size, &out.codes[index * words], blocks * words);
+    }
+  });
 }
 
 }  // namespace

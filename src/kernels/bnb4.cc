@@ -67,25 +67,23 @@ void encode_as(const Channels& channels, std::size_t block_size, std::uint32_t* 
   const std::size_t blocks = channels.depth / block_size;
   const std::size_t words = block_size / kPerWord;
   Panel panel;
-  for (std::size_t channel = 0; channel < channels.count; channel += kLanes) {
-    for (std::size_t block = 0; block < blocks; ++block) {
-      panel.load(channels, channel, block * block_size, block_size);
-      Floats largest = all(0);
-      for (std::size_t step = 0; step < block_size; ++step) largest = hn::Max(largest, hn::Abs(panel.at(step)));
-      const std::size_t index = channel * blocks + block;
-      scatter(bits_of(largest), panel.lanes(), absmax + index, blocks);
+  for_each_panel(channels, blocks, [&](std::size_t channel, std::size_t block) HWY_ATTR {
+    panel.load(channels, channel, block * block_size, block_size);
+    Floats largest = all(0);
+    for (std::size_t step = 0; step < block_size; ++step) largest = hn::Max(largest, hn::Abs(panel.at(step)));
+    const std::size_t index = channel * blocks + block;
+    scatter(bits_of(largest), panel.lanes(), absmax + index, blocks);
 
-      const Floats inverse = reciprocal(largest);
-      for (std::size_t word = 0; word < words; ++word) {
-        Ints packed = all_ints(0);
-        for (std::size_t i = kPerWord; i-- > 0;) {
-          const Floats values = hn::Mul(panel.at(word * kPerWord + (i ^ 1U)), inverse);
-          packed = hn::Or(hn::ShiftLeft<4>(packed), kNormalFloat ? nf4_codes(values) : fp4_codes(values));
-        }
-        scatter(packed, panel.lanes(), codes + index * words + word, blocks * words);
+    const Floats inverse = reciprocal(largest);
+    for (std::size_t word = 0; word < words; ++word) {
+      Ints packed = all_ints(0);
+      for (std::size_t i = kPerWord; i-- > 0;) {
+        const Floats values = hn::Mul(panel.at(word * kPerWord + (i ^ 1U)), inverse);
+        packed = hn::Or(hn::ShiftLeft<4>(packed), kNormalFloat ? nf4_codes(values) : fp4_codes(values));
       }
+      scatter(packed, panel.lanes(), codes + index * words + word, blocks * words);
     }
-  }
+  });
 }
 
 void encode_bnb4(const Channels& channels, std::size_t block_size, bool normal_float, std::uint32_t* codes,

@@ -18,6 +18,8 @@ HWY_BEFORE_NAMESPACE();
 namespace onnxq::kernels::HWY_NAMESPACE {
 
 inline constexpr std::size_t kLargestBlock = 256;
+// Where channels are columns, this many make long reads, and their codes stay in the cache from block to block.
+inline constexpr std::size_t kChannelsInBand = 512;
 
 // The same steps of neighbouring channels: a vector for each step, a lane for each channel.
 class Panel {
@@ -33,8 +35,8 @@ class Panel {
     } else {
       const std::size_t stride = channels.count;
       const float* from = channels.values.data() + step * stride + channel;
-      // The processor cannot foresee a walk down a column, so the next block is fetched while this one is worked on.
-      const std::size_t ahead = step + 2 * steps <= channels.depth ? steps * stride : 0;
+      // The processor cannot follow so many rows, so the next channels are fetched while these are worked on.
+      const std::size_t ahead = channel + 3 * kLanes <= channels.count ? 2 * kLanes : 0;
       for (std::size_t i = 0, depth = depth_, lanes = lanes_; i < depth; ++i) {
         hwy::Prefetch(from + i * stride + ahead);
         set(i, load_some(kF32, from + i * stride, lanes));
@@ -58,6 +60,19 @@ class Panel {
   std::size_t lanes_ = 0;
   std::size_t depth_ = 0;
 };
+
+// Calls visit(first channel, block) for every panel, in the order that follows memory best. The blocks of a channel
+// come in order.
+template <typename Visit>
+HWY_INLINE void for_each_panel(const Channels& channels, std::size_t blocks, const Visit& visit) {
+  const std::size_t band = channels.are_rows ? kLanes : kChannelsInBand;
+  for (std::size_t first = 0; first < channels.count; first += band) {
+    for (std::size_t block = 0; block < blocks; ++block) {
+      for (std::size_t channel = first; channel < std::min(first + band, channels.count); channel += kLanes)
+        visit(channel, block);
+    }
+  }
+}
 
 // Stores the low bytes of the first `lanes` lanes as Ts, `stride` of them apart.
 template <typename T>

@@ -97,6 +97,14 @@ std::vector<std::string> target_warnings(const ModelGraph& variant, const Settin
   return warnings;
 }
 
+bool has_quantized_products(const ModelGraph& variant) {
+  bool found = false;
+  for_each_node(variant.graph, [&](const Node& node) {
+    found = found || node.is("MatMulInteger") || node.is_microsoft("MatMulNBits") || node.is_microsoft("MatMulBnb4");
+  });
+  return found;
+}
+
 bool mostly_unpacks(const AnalysedModel& analysed, const Plan& plan) {
   std::int64_t total = 0;
   std::int64_t unpacked = 0;

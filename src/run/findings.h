@@ -23,4 +23,6 @@ std::vector<std::string> target_warnings(const ModelGraph& variant, const Settin
 // Whether much of the model is unpacked at load, and so takes as much memory as before.
 bool mostly_unpacks(const AnalysedModel& analysed, const Plan& plan);
 
+bool has_quantized_products(const ModelGraph& variant);
+
 }  // namespace onnxq

@@ -177,7 +177,8 @@ class Pipeline {
                         .bytes = layout->total_bytes(),
                         .kept = std::move(kept),
                         .warnings = context.warnings,
-                        .has_half_cache = has_half_cache},
+                        .has_half_cache = has_half_cache,
+                        .has_quantized_products = has_quantized_products(model)},
              .overrides_matched = plan.overrides_matched,
              .float_nodes = count_nodes(analysed_.model),
              .fusions = fusions_};
