@@ -26,7 +26,7 @@ REPORTING = (
     *("smollm2-360m", "gpt2-medium", "pythia-160m"),
     *("flan-t5-base", "whisper-base", "mpnet", "bert-ner", "dinov2-small"),
 )
-BESIDE_LLAMA = ("smollm2", "smollm2-360m", "gpt2-medium", "pythia-160m")
+BESIDE_LLAMA = ("smollm2", "smollm2-360m", "pythia-160m")
 PRESETS = ("Q4_0", "IQ4_NL", "Q4_K_S", "Q4_K_M")
 MOST_BITS = 5.41  # for each weight: SmolLM2-135M in 91 MB
 

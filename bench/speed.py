@@ -30,7 +30,7 @@ MODE_SETS: dict[str, tuple[str, ...]] = {**{mode: (mode,) for mode in MODES}, AL
 TOOLS = Path(__file__).with_name("onnxruntime_tools.py")
 
 # On GPT-2: the most copies that a set of modes may cost, and the least speed-up over onnxruntime.
-GOALS = {"q8": (1.0, 30.0), ALL: (4.0, 20.0)}
+GOALS = {"q8": (1.0, 30.0), ALL: (2.5, 20.0)}
 
 
 def time_onnxruntime(source: Path, output: Path, names: list[str]) -> dict[str, Timing]:
