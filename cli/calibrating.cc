@@ -11,7 +11,8 @@
 namespace onnxq {
 namespace {
 
-constexpr std::string_view kTypicalGain = "a quarter";
+// docs/benchmarks.md measures it.
+constexpr std::string_view kTypicalGain = "two fifths";
 constexpr std::string_view kStatisticsName = "calibration.safetensors";
 
 QuantizeReport with_warnings(const std::vector<std::string>& warnings, QuantizeReport report) {
@@ -76,7 +77,7 @@ std::string calibration_hint(const QuantizeOptions& options, const QuantizeRepor
   if (options.compat || options.dry_run || !options.calibration.empty() || !options.recipe.empty() ||
       std::ranges::none_of(report.models, has_quantized_products))
     return {};
-  return formatted("--calibrate typically takes {} off the error of the 4-bit and 8-bit variants\n", kTypicalGain);
+  return formatted("--calibrate typically takes {} off the error of 4 bits, and less off that of 8\n", kTypicalGain);
 }
 
 }  // namespace onnxq
