@@ -8,6 +8,7 @@ for sample in builder.build(session).samples:
 
 from .builder import InputBuilder, Inputs
 from .data import Data, load_data
+from .records import Clip, Record, Text
 from .sample import Sample
 
-__all__ = ["Data", "InputBuilder", "Inputs", "Sample", "load_data"]
+__all__ = ["Clip", "Data", "InputBuilder", "Inputs", "Record", "Sample", "Text", "load_data"]
