@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import sys
+import time
 from collections.abc import Callable
 
 from .errors import Error
@@ -12,7 +14,9 @@ from .errors import Error
 Progress = Callable[[str, float | None], None]  # what is under way, and the share of it that is done if that is known
 
 BAD_INPUT, WRONG_USAGE, GATE_FAILED = 1, 2, 3
+CLOSED_PIPE = 141  # what a shell reports of a program that died of SIGPIPE
 _BAR_WIDTH = 24
+_SECONDS_BETWEEN_LINES = 15
 
 
 def run_command(parse: Callable[[], argparse.Namespace], work: Callable[[argparse.Namespace], tuple[str, int]]) -> int:
@@ -35,22 +39,52 @@ def run_command(parse: Callable[[], argparse.Namespace], work: Callable[[argpars
         return BAD_INPUT
     finally:
         show_progress("")
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    try:
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # the reader has seen enough
+        return status or CLOSED_PIPE
+    except OSError as error:
+        _complain(Error(f"standard output cannot be written: {error.strerror}"))
+        return status or BAD_INPUT
     return status
 
 
 def show_progress(text: str, share: float | None = None) -> None:
-    if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-        return
-    bar = "" if share is None else f"[{'=' * int(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:4.0%} "
-    print(f"\r\x1b[K{(bar + printable(text))[:79]}", end="", file=sys.stderr, flush=True)
+    if _has_terminal():
+        bar = "" if share is None else f"[{'=' * int(share * _BAR_WIDTH):<{_BAR_WIDTH}}] {share:4.0%} "
+        tell(f"\r\x1b[K{(bar + printable(text))[:79]}", end="")
+
+
+class ProgressLog:
+    """For a job of minutes: a bar on a terminal, and elsewhere a line for each step and now and then within one."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._step = clock, ""
+        self._start = self._last = clock()
+
+    def __call__(self, text: str, share: float | None = None) -> None:
+        """What comes before a colon in ``text`` names the step."""
+        step, now = text.partition(":")[0], self._clock()
+        if _has_terminal():
+            show_progress(text, share)
+        elif text and (step != self._step or now - self._last >= _SECONDS_BETWEEN_LINES):
+            self._step, self._last = step, now
+            minutes, seconds = divmod(int(now - self._start), 60)
+            tell(f"[{minutes}:{seconds:02}] {printable(text)}{f' ({share:.0%})' if share else ''}")
 
 
 def warn(texts: list[str]) -> None:
     show_progress("")
     for text in texts:
-        print(f"warning: {printable(text)}", file=sys.stderr)
+        tell(f"warning: {printable(text)}")
+
+
+def tell(text: str, end: str = "\n") -> None:
+    """Writes to standard error. A job goes on if nobody reads that any more."""
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):
+            print(text, end=end, file=sys.stderr, flush=True)
 
 
 def printable(text: str) -> str:
@@ -63,8 +97,12 @@ def size_text(size: float) -> str:
     return f"{size / unit:.1f} {name}" if unit else f"{size:.0f} B"
 
 
+def _has_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
 def _complain(error: Error) -> None:
     show_progress("")
-    print(f"error: {printable(error.message)}", file=sys.stderr)
+    tell(f"error: {printable(error.message)}")
     if error.hint:
-        print(f"hint:  {printable(error.hint)}", file=sys.stderr)
+        tell(f"hint:  {printable(error.hint)}")

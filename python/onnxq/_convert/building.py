@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 
 from .. import _core
 from .._calibrator import Calibrator
+from .._files import scratch_folder
 from .._terminal import show_progress
 from . import companions
 from .log import first_line, warn
@@ -39,7 +39,7 @@ def _made_tokenizer(source: Source) -> str:
         import transformers
     except ImportError:
         return ""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         try:
             transformers.AutoTokenizer.from_pretrained(source.root, trust_remote_code=False).save_pretrained(folder)
             return Path(folder, "tokenizer.json").read_text(encoding="utf-8")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+from .._terminal import tell
 
 
 def printable(text: str) -> str:
@@ -11,7 +11,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    tell(printable(text))
 
 
 def warn(text: str) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from .. import _core
+from .._files import clear_leftovers, nearest_folder, scratch_folder
 from . import companions, layout
 from .log import say, warn
 from .source import Source
@@ -19,9 +20,9 @@ MAX_INLINE_BYTES = 1_900_000_000  # protobuf ends at 2 GiB
 @contextlib.contextmanager
 def staging(output: Path) -> Iterator[Path]:
     """A temporary folder on the file system of `output`, which may not exist yet."""
-    nearest = next(folder for folder in (output, *output.absolute().parents) if folder.exists())
-    with tempfile.TemporaryDirectory(prefix=".onnxq-convert-", dir=nearest) as folder:
-        yield Path(folder)
+    clear_leftovers(output.absolute().parent)  # from a run that was killed before `output` existed
+    with scratch_folder(nearest_folder(output)) as folder:
+        yield folder
 
 
 def build(

@@ -28,10 +28,15 @@ SLICE_BYTES = 64 << 20
 _TAIL_EVERY = 16
 
 
-def calibrate_on_feeds(model: Path, feeds: Iterable[Tensors], output: Path) -> None:
-    """Gathers what ``quantize_static`` needs and no more, and holds one feed at a time."""
+def calibrate_on_feeds(
+    model: Path, feeds: Iterable[Tensors], output: Path, *, averaged: bool = False, symmetric: bool = False
+) -> None:
+    """Gathers what ``quantize_static`` needs and no more, and holds one feed at a time.
+
+    ``averaged`` ranges are the means of each feed's ends, and ``symmetric`` ones reach as far below zero as above it.
+    """
     with CalibrationFile(output) as file, SlicedModel.written(model, 0, only_static=True) as instrumented:
-        summary, count = _Summary(instrumented.observed), 0
+        summary, count = _Summary(instrumented.observed, averaged, symmetric), 0
         whole = next(instrumented.slices())
         for feed in feeds:
             summary.add(whole.session(feed))
@@ -152,8 +157,9 @@ def _in_single_runs(model: Path, inputs: Inputs) -> Inputs:
 class _Summary:
     """All that the first pass gathers besides Hessians."""
 
-    def __init__(self, outputs: Observed) -> None:
-        self._outputs = outputs
+    def __init__(self, outputs: Observed, averaged: bool = False, symmetric: bool = False) -> None:
+        self._outputs, self._averaged, self._symmetric = outputs, averaged, symmetric
+        self._runs = {name: np.zeros((len(values), 1)) for name, values in outputs["extremes"].items()}
         self.channels = [Channels(group["depth"]) for group in outputs["inputs"]]
         self._ends = {
             name: np.tile([np.inf, -np.inf], (len(values), 1)) for name, values in outputs["extremes"].items()
@@ -167,7 +173,15 @@ class _Summary:
             for rows in _rows(group, values):
                 channels.add(rows)
         for name, ends in self._ends.items():
-            if name in values and values[name].size:
+            if name not in values or not values[name].size:
+                continue
+            if self._averaged:
+                new, runs = values[name].reshape(-1, 2), self._runs[name]
+                seen = new[:, 0] <= new[:, 1]
+                before = np.where(runs[seen] > 0, ends[seen], 0)
+                runs[seen] += 1
+                ends[seen] = before + (new[seen] - before) / runs[seen]
+            else:
                 ends[:, 0] = np.fmin(ends[:, 0], values[name][0::2])
                 ends[:, 1] = np.fmax(ends[:, 1], values[name][1::2])
         for name, histogram in self._histograms.items():
@@ -188,6 +202,8 @@ class _Summary:
         ranges: dict[str, tuple[float, float]] = {}
         for output, names in self._outputs["extremes"].items():
             for name, (low, high) in zip(names, self._ends[output].tolist(), strict=True):
+                if self._symmetric and low <= high:
+                    low, high = min(low, -high), max(high, -low)
                 known = ranges.get(name, (low, high))
                 ranges[name] = min(low, known[0]), max(high, known[1])
         # A value that was always empty, as a cache is before the first step, counts as never seen.

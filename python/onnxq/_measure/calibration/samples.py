@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..._native import inspect
 from ..._terminal import Progress
 from ..inputs import Data, InputBuilder, Inputs, Sample
-from ..inputs.sample import is_cache_input
+from ..inputs.caches import find_caches
 from ..runtime import DeferredSession
 from .writer import Writer
 
@@ -27,9 +26,7 @@ class SampleSource:
         """Decoders with a cache come before those without, which then read the same text."""
         if len(models) == 1:
             return list(models)
-        return sorted(
-            models, key=lambda path: not any(is_cache_input(port["name"]) for port in inspect(path)["inputs"])
-        )
+        return sorted(models, key=lambda path: not find_caches(DeferredSession(path)).inputs)
 
     def inputs_for(self, model: Path) -> Inputs:
         """No two samples are equal: repeats would pass for evidence. The model is not left in memory."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import _core
+from ..._files import scratch_folder
 from ..inputs import Sample
 from ..runtime import Session, Tensors
 
@@ -31,12 +31,12 @@ class SlicedModel:
     def written(
         model: Path, threads: int, *, only_static: bool = False, ranges: bool = True, slice_bytes: int = 0
     ) -> Iterator[SlicedModel]:
-        with tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
-            path = Path(folder) / "instrumented.onnx"
+        with scratch_folder() as folder:
+            path = folder / "instrumented.onnx"
             observed = _core.write_instrumented(
                 model, path, only_static=only_static, extremes=ranges, slice_bytes=slice_bytes
             )
-            yield SlicedModel(model, threads, Path(folder), observed)
+            yield SlicedModel(model, threads, folder, observed)
 
     def slices(self) -> Iterator[Slice]:
         """In order. A slice is freed when the next is asked for, and must have run on every sample that one will."""

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..._files import scratch_folder
 from ..._model import Sink
 from ..._native import quantize
 from ..._terminal import Progress
 from ...errors import Error
 from ..inputs.assets import Assets
-from ..inputs.sample import TOKEN_INPUTS, Decoder
+from ..inputs.caches import TOKEN_INPUTS
+from ..inputs.sample import Decoder
 from ..runtime import Array, Session
 from .openings import OPENINGS
 
@@ -52,7 +53,7 @@ class Writer:
     def _drafter(self, decoder: Decoder) -> Iterator[Decoder]:
         """The decoder in 8 bits, whose text is as good a sample and takes a fraction of the time and memory."""
         path = decoder.session.path
-        with tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
+        with scratch_folder() as folder:
             try:
                 report = quantize(path, Sink(folder), modes="q8", threads=self._threads)
                 variant = Path(folder, report["models"][0]["variants"][0]["path"])
