@@ -4,6 +4,8 @@ import pytest
 import verify_models as models
 from browser import HOSTILE, measure
 from onnxq._verify import verify
+from onnxq._verify.naming import model_name
+from verify_tables import labels, lookup, table, verified
 
 FILE_NAME = '<b onclick="x">\'model'
 
@@ -56,3 +58,35 @@ def test_bars_of_bytes_are_in_proportion_and_nothing_overflows(rendered):
     shares = [one["size"] / model["reference"]["size"] for one in (model["reference"], *model["variants"])]
     assert [width / page["stacks"][0] for width in page["stacks"]] == pytest.approx(shares, abs=0.02)
     assert page["overflow"] == 0
+
+
+def test_examples_and_reasons_are_shown_as_text_without_a_local_path(tmp_path):
+    def classifier(it):
+        return lookup(pooled=True, logits=table(2, she=[0, 3], it=it))
+
+    (tmp_path / "model_fp16.onnx").write_bytes(b"")
+    config = labels("calm", HOSTILE) | {"_name_or_path": "acme/moods"}
+    rows = [{"text": "she", "label": 1}, {"text": f"it {HOSTILE}", "label": 1}]
+    verified(tmp_path, classifier([0, 1]), classifier([1, 0]), rows, config, html=tmp_path / "report.html")
+    page = measure(
+        tmp_path, heading='texts("h1")', reasons='texts("dd")', row='texts(".examples td")', marks='texts("mark")'
+    )
+    assert (page["title"], page["heading"]) == ("onnxq verify: acme/moods", ["acme/moods"])
+    assert "model_fp16.onnx" in page["reasons"][0] and "1 of 2 labels flipped" in page["reasons"][1]
+    assert f"it {HOSTILE}" in page["row"][0] and page["row"][1:3] == [f"{HOSTILE} (73%)", "calm (73%)"]
+    assert page["marks"][-1] == "calm"
+    assert not {"script", "img"} & set(page["tags"]) and page["overflow"] == 0
+    assert str(tmp_path) not in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("folder", "config", "name"),
+    [
+        ("models/mine", {"_name_or_path": "/home/someone/checkpoint"}, "mine"),
+        ("models/mine", {"_name_or_path": "./out/checkpoint"}, "mine"),
+        ("hub/models--acme--moods/snapshots/0123abcd", {}, "acme/moods"),
+    ],
+)
+def test_name_is_never_a_path(tmp_path, folder, config, name):
+    models.write_json(tmp_path / folder / "config.json", config)
+    assert model_name(tmp_path / folder, tmp_path / folder / "onnx/model.onnx") == name

@@ -165,13 +165,13 @@ def write_json(path, content):
     path.write_text(json.dumps(content))
 
 
-def write_tokenizer(folder):
+def write_tokenizer(folder, **more):
     """Word ``WORDS[i]`` is token i + 1, and any other word is token 0."""
     vocabulary = {word: index for index, word in enumerate(["?", *WORDS])}
     unset = dict.fromkeys(["truncation", "padding", "normalizer", "post_processor", "decoder"])
     model = {"type": "WordLevel", "vocab": vocabulary, "unk_token": "?"}
     parts = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": model}
-    write_json(folder / "tokenizer.json", unset | parts)
+    write_json(folder / "tokenizer.json", unset | parts | more)
 
 
 def save(model, path, **options):

@@ -35,6 +35,13 @@ svg { width: 100%; font-size: 11px; overflow: visible; } .axis { fill: var(--sof
 .legend { margin-top: 10px; font-size: 13px; } .legend span { margin-right: 16px; display: inline-block; }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 5px; }
 .f32 { background: #3f6fc4; } .f16 { background: #62b6cb; } .int { background: #e39a3b; } .rest { background: #98a1af; }
+.reasons { display: grid; grid-template-columns: fit-content(30%) 1fr; gap: 4px 16px; margin: 0; } dd { margin: 0; }
+dt { font-weight: 600; } dt span { font-weight: 400; } .unknown { color: var(--soft); fill: var(--soft); }
+.examples table { table-layout: fixed; min-width: 560px; font-size: 14px; margin-bottom: 12px; }
+.examples :is(td, th) { text-align: left; white-space: pre-wrap; vertical-align: top; }
+.examples small { display: block; color: var(--soft); }
+mark { color: inherit; background: color-mix(in srgb, var(--fair) 28%, transparent); border-radius: 2px; }
+mark.first { background: color-mix(in srgb, var(--bad) 35%, transparent); }
 summary { cursor: pointer; padding: 6px 0; }
 """
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from .. import _core
+from .._files import scratch_folder
 from .runtime import Session
 
 
@@ -34,19 +34,23 @@ def weight_readers(model: Path) -> list[WeightReader]:
     return [WeightReader(*layer) for layer in _core.find_layers(model)]
 
 
-def load_tapped(
-    model: Path, layers: Sequence[WeightReader], threads: int, *, replace: bool, frugal: bool = False
-) -> tuple[Session, dict[WeightReader, Tap]]:
-    """Taps those ``layers`` whose result the model has.
+def write_tapped(model: Path, file: Path, layers: Sequence[WeightReader], *, replace: bool) -> dict[WeightReader, Tap]:
+    """Writes a copy with taps on those ``layers`` whose result the model has.
 
     The rest of the graph then reads the tap's input in place of the layer's result if ``replace`` is set,
     and the sum of the two otherwise.
     """
-    with tempfile.TemporaryDirectory(prefix="onnxq-") as folder:
-        file = Path(folder, "tapped.onnx")
-        taps = _core.write_tapped(model, file, [(layer.scope, layer.value) for layer in layers], replace=replace)
-        session = Session(model, threads, file, frugal=frugal)
-    return session, {layer: Tap(*tap) for layer, tap in zip(layers, taps, strict=True) if tap}
+    taps = _core.write_tapped(model, file, [(layer.scope, layer.value) for layer in layers], replace=replace)
+    return {layer: Tap(*tap) for layer, tap in zip(layers, taps, strict=True) if tap}
+
+
+def load_tapped(
+    model: Path, layers: Sequence[WeightReader], threads: int, *, replace: bool, frugal: bool = False
+) -> tuple[Session, dict[WeightReader, Tap]]:
+    """The model that ``write_tapped`` writes, loaded in this process."""
+    with scratch_folder() as folder:
+        taps = write_tapped(model, folder / "tapped.onnx", layers, replace=replace)
+        return Session(model, threads, folder / "tapped.onnx", frugal=frugal), taps
 
 
 def multiply_adds(layer: WeightReader, result: tuple[int, ...]) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from .runtime import Array, Tensors
 from .sound import spectral_distance
 
 _AUDIO_OUTPUTS = {"waveform", "audio", "audio_values", "wav"}
-_HIGHER_IS_BETTER = {"top1", "cosine", "snr_db", "agreement"}
+_HIGHER_IS_BETTER = {"top1", "cosine", "snr_db", "agreement", "contrast_db"}
 _BEST_SNR_DB = 150.0  # beyond float32's precision
 _MASKED_LOGIT = -1e30
+_CHUNK_ELEMENTS = 1 << 18
 
 
 class MismatchError(Error):
@@ -38,29 +39,76 @@ def output_kinds(outputs: Tensors, speech: bool) -> dict[str, str]:
     return {name: kind(name, value) for name, value in outputs.items()}
 
 
+class Comparison:
+    """Measures each output over samples that come one at a time, and keeps none of them."""
+
+    def __init__(self, kinds: dict[str, str]) -> None:
+        self._kinds = kinds
+        self._sums = {name: _Sums() for name in kinds}
+
+    def add(self, sample: Sample, expected: Tensors, actual: Tensors) -> None:
+        for name, kind in self._kinds.items():
+            (want, got), sums = _pair(name, kind, expected, actual), self._sums[name]
+            if not want.size:
+                continue
+            if kind == "logits":
+                _add_logits(sums, want, got, sample)
+            elif kind == "labels":
+                sums.average("agreement", want == got)
+            else:
+                # A cosine cannot see a wrong scale, hence the SNR beside it.
+                sums.add_signal(want, got)
+            if kind == "embedding":
+                sums.average("cosine", _cosines(want, got))
+            elif kind == "audio":
+                sums.average("spectral_db", np.array(spectral_distance(want, got)))
+                sums.duration_changes.append(abs(got.size / want.size - 1))
+
+    def result(self) -> dict[str, Metrics]:
+        measured = {name: found for name, sums in self._sums.items() if (found := sums.metrics())}
+        if not measured:
+            raise MismatchError("it has no numeric output to compare")
+        return measured
+
+
+class _Sums:
+    """What is kept of one output."""
+
+    def __init__(self) -> None:
+        self._means: dict[str, tuple[float, int]] = {}
+        self._signal = self._noise = 0.0
+        self._aligned: list[bool] = []
+        self.duration_changes: list[float] = []
+
+    def average(self, name: str, values: Array) -> None:
+        total, count = self._means.get(name, (0.0, 0))
+        self._means[name] = total + float(values.sum()), count + values.size
+
+    def add_signal(self, want: Array, got: Array) -> None:
+        self._aligned.append(want.shape == got.shape)
+        if self._aligned[-1]:
+            self._signal += float(np.square(want, dtype=np.float64).sum())
+            self._noise += float(np.square(np.subtract(got, want, dtype=np.float64)).sum())
+
+    def metrics(self) -> Metrics:
+        found = {name: total / count for name, (total, count) in self._means.items()}
+        if "perplexity" in found:
+            found["perplexity"] = math.exp(min(found["perplexity"], 100))
+        if self.duration_changes:
+            found["duration_change"] = max(self.duration_changes)
+        if self._aligned and all(self._aligned):
+            found["snr_db"] = min(-10 * math.log10(max(self._noise / max(self._signal, 1e-60), 1e-60)), _BEST_SNR_DB)
+        return found
+
+
 def compare(
     kinds: dict[str, str], samples: Sequence[Sample], expected: Sequence[Tensors], actual: Sequence[Tensors]
 ) -> dict[str, Metrics]:
     """Measures each output over all samples."""
-    measured = {}
-    for name, kind in kinds.items():
-        pairs = [_pair(name, kind, want, got) for want, got in zip(expected, actual, strict=True)]
-        if not any(want.size for want, _ in pairs):
-            continue
-        if kind == "logits":
-            measured[name] = _logits(pairs, samples)
-        elif kind == "audio":
-            measured[name] = _audio(pairs)
-        elif kind == "labels":
-            measured[name] = {"agreement": _mean(want == got for want, got in pairs)}
-        elif kind == "scores":
-            measured[name] = {"snr_db": _snr_db(pairs)}
-        else:
-            # A cosine cannot see a wrong scale, hence the SNR beside it.
-            measured[name] = {"cosine": _mean(_cosines(*pair) for pair in pairs), "snr_db": _snr_db(pairs)}
-    if not measured:
-        raise MismatchError("it has no numeric output to compare")
-    return measured
+    comparison = Comparison(kinds)
+    for sample, want, got in zip(samples, expected, actual, strict=True):
+        comparison.add(sample, want, got)
+    return comparison.result()
 
 
 def worst(outputs: dict[str, Metrics]) -> Metrics:
@@ -80,7 +128,7 @@ def loss(kinds: dict[str, str], expected: Tensors, actual: Tensors) -> float:
         if want.size == 0:
             continue
         if kind == "logits":
-            total += _mean([_divergence(_log_softmax(want), _log_softmax(got))])
+            total += float(np.concatenate([_divergence(*pair) for pair in _log_probabilities(want, got)]).mean())
         elif kind == "audio":
             total += spectral_distance(want, got) ** 2
         elif kind != "labels":
@@ -109,39 +157,48 @@ def _pair(name: str, kind: str, expected: Tensors, actual: Tensors) -> tuple[Arr
     return want, got
 
 
-def _mean(parts: Iterable[Array]) -> float:
-    return float(np.concatenate([np.ravel(part) for part in parts]).mean())
+def classes_last(logits: Array) -> Array:
+    """Maps have their classes ahead of the pixels."""
+    return np.moveaxis(logits, 1, -1) if logits.ndim == 4 else logits
 
 
-def _log_softmax(logits: Array) -> Array:
-    values = (np.moveaxis(logits, 1, -1) if logits.ndim == 4 else logits).astype(np.float64)  # maps: classes first
+def log_softmax(logits: Array) -> Array:
+    values = logits.astype(np.float64)
     values -= values.max(axis=-1, keepdims=True)
     values -= np.log(np.exp(values).sum(axis=-1, keepdims=True))
     return values
+
+
+def _log_probabilities(want: Array, got: Array) -> Iterator[tuple[Array, Array]]:
+    """A few rows at a time: those of a language model, in float64, can outweigh the model."""
+    want, got = (value.reshape(-1, value.shape[-1]) for value in map(classes_last, (want, got)))
+    step = max(_CHUNK_ELEMENTS // want.shape[1], 1)
+    for start in range(0, len(want), step):
+        yield log_softmax(want[start : start + step]), log_softmax(got[start : start + step])
 
 
 def _divergence(want: Array, got: Array) -> Array:
     return np.asarray(np.maximum((np.exp(want) * (want - got)).sum(axis=-1), 0))
 
 
-def _logits(pairs: list[tuple[Array, Array]], samples: Sequence[Sample]) -> Metrics:
-    divergences, cached, agreements, surprises = [], [], [], []
-    for pair, sample in zip(pairs, samples, strict=True):
-        want, got = map(_log_softmax, pair)
+def _add_logits(sums: _Sums, expected: Array, actual: Array, sample: Sample) -> None:
+    divergences, peaks = [], []
+    for want, got in _log_probabilities(expected, actual):
         divergences.append(_divergence(want, got))
-        agreements.append(want.argmax(axis=-1) == got.argmax(axis=-1))
-        if sample.cached_steps and got.ndim == 3:
-            cached.append(divergences[-1][:, -sample.cached_steps :])
-        if sample.tokens is not None and got.ndim == 3 and got.shape[1] > 1:
-            targets = sample.tokens[:, 1:][:, 1 - got.shape[1] :]
-            if targets.shape == (got.shape[0], got.shape[1] - 1) and targets.max() < got.shape[2]:
-                surprises.append(-np.take_along_axis(got[:, :-1], targets[..., None], axis=-1))
-    metrics = {"kl": _mean(divergences), "top1": _mean(agreements)}
-    if cached:
-        metrics["kl_cached"] = _mean(cached)
-    if surprises:
-        metrics["perplexity"] = math.exp(min(_mean(surprises), 100))
-    return metrics
+        peaks.append(got.max(axis=-1))
+        sums.average("kl", divergences[-1])
+        sums.average("top1", want.argmax(axis=-1) == got.argmax(axis=-1))
+    if actual.ndim != 3:
+        return
+    rows, length, classes = actual.shape
+    if sample.cached_steps:
+        sums.average("kl_cached", np.concatenate(divergences).reshape(rows, length)[:, -sample.cached_steps :])
+    if sample.tokens is not None and length > 1:
+        targets = sample.tokens[:, 1:][:, 1 - length :]
+        if targets.shape == (rows, length - 1) and targets.max() < classes:
+            shifts = actual.max(axis=-1) - np.concatenate(peaks).reshape(rows, length)
+            chosen = np.take_along_axis(actual[:, :-1], targets[..., None], axis=-1)[..., 0]
+            sums.average("perplexity", shifts[:, :-1] - chosen)
 
 
 def _cosines(expected: Array, actual: Array) -> Array:
@@ -151,18 +208,3 @@ def _cosines(expected: Array, actual: Array) -> Array:
     lengths = np.linalg.norm(want, axis=-1) * np.linalg.norm(got, axis=-1)
     cosines = np.clip((want * got).sum(axis=-1) / np.maximum(lengths, 1e-300), -1, 1)
     return np.where((want == got).all(axis=-1), 1.0, cosines)
-
-
-def _snr_db(pairs: list[tuple[Array, Array]]) -> float:
-    want, got = (np.concatenate([pair[side].ravel() for pair in pairs]) for side in (0, 1))
-    return min(-20 * math.log10(max(relative_error(want, got), 1e-30)), _BEST_SNR_DB)
-
-
-def _audio(pairs: list[tuple[Array, Array]]) -> Metrics:
-    metrics = {
-        "spectral_db": float(np.mean([spectral_distance(want, got) for want, got in pairs if want.size])),
-        "duration_change": max(abs(got.size / want.size - 1) for want, got in pairs if want.size),
-    }
-    if all(want.shape == got.shape for want, got in pairs):
-        metrics["snr_db"] = _snr_db(pairs)
-    return metrics

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ from numpy.typing import NDArray
 
 from .._native import inspect
 from ..errors import Error
+from ..reports import InspectReport
 
 Array = NDArray[Any]
 Tensors = dict[str, Array]
+_Port = tuple[str, str, Sequence[int | str | None] | None]  # name, type and axes
 
 VERSION: str = onnxruntime.__version__
 _ELEMENT_TYPES = {"float": "float32", "double": "float64", "string": "object"}
@@ -65,8 +68,10 @@ class Session:
             hint = "check that it is a complete ONNX model, or try a newer onnxruntime"
             raise RunError(f"{path} does not load in onnxruntime {VERSION}: {self._reason(error)}", hint) from error
         self.load_seconds = time.perf_counter() - start
-        self.inputs = {one.name: self._input(one.name, one.type, one.shape) for one in self._session.get_inputs()}
-        self.outputs: list[str] = [value.name for value in self._session.get_outputs()]
+        self._describe(
+            [(one.name, one.type, one.shape) for one in self._session.get_inputs()],
+            [(one.name, one.type, one.shape) for one in self._session.get_outputs()],
+        )
 
     def __call__(self, feed: Tensors, outputs: Sequence[str] | None = None) -> Tensors:
         """Runs the model. Inputs that it lacks are dropped, the rest take its types; returns its numeric outputs."""
@@ -83,6 +88,15 @@ class Session:
     def close(self) -> None:
         """Frees the model. What describes its inputs and outputs stays."""
         del self._session
+
+    def _describe(self, inputs: Iterable[_Port], outputs: Iterable[_Port]) -> None:
+        self.inputs = {port[0]: self._input(*port) for port in inputs}
+        self.outputs: list[str] = []
+        self.results: dict[str, Input] = {}  # the outputs that are plain tensors
+        for port in outputs:
+            self.outputs.append(port[0])
+            with contextlib.suppress(RunError):
+                self.results[port[0]] = self._input(*port)
 
     def _reason(self, error: Exception) -> str:
         return str(error).strip().replace(str(self._file), str(self.path))
@@ -101,14 +115,15 @@ class Session:
 class DeferredSession(Session):
     """Describes the model from its graph alone, and loads it only if it is run."""
 
-    def __init__(self, path: Path, threads: int = 0) -> None:
+    def __init__(self, path: Path, threads: int = 0, report: InspectReport | None = None) -> None:
+        """``report`` spares reading the file again."""
         self.path, self._threads = path, threads
         self._loaded: Session | None = None
-        report = inspect(path)
-        self.inputs = {
-            port["name"]: self._input(port["name"], port["type"], port["shape"]) for port in report["inputs"]
-        }
-        self.outputs = [port["name"] for port in report["outputs"]]
+        self.report = report or inspect(path)
+        self._describe(
+            [(port["name"], port["type"], port["shape"]) for port in self.report["inputs"]],
+            [(port["name"], port["type"], port["shape"]) for port in self.report["outputs"]],
+        )
 
     def __call__(self, feed: Tensors, outputs: Sequence[str] | None = None) -> Tensors:
         self._loaded = self._loaded or Session(self.path, self._threads)

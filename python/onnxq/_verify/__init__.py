@@ -5,6 +5,7 @@ Importing this package is cheap: ONNX Runtime and the other optional dependencie
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
@@ -12,10 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from .._measure import check_options, require_runtime
+from ..errors import Error
 from .report import Report
 
 StrPath = str | os.PathLike[str]
 DEFAULT_SAMPLES = 16
+DEVICES = ("wasm", "webgpu", "cpu")
 
 
 def verify(
@@ -29,6 +32,9 @@ def verify(
     samples: int = DEFAULT_SAMPLES,
     layers: bool = True,
     threads: int = 0,
+    column: str | Sequence[str] = (),
+    device: str | None = None,
+    estimate: bool = False,
 ) -> dict[str, Any]:
     """Compares quantized variants with their float model, and returns what ``onnxq verify --json`` prints.
 
@@ -36,6 +42,10 @@ def verify(
     folders; without it, variants are found beside the model by their suffixes. ``data`` is a file or folder of
     text, images, audio or ``.npz`` inputs, of which at most ``samples`` are used. ``layers=False`` skips the
     search for the layers that cause the error. ``html`` is where to write the report as a page.
+    ``column`` names the columns of a table to read, as ``--column`` does.
+
+    With a ``device``, "wasm", "webgpu" or "cpu", the recommendation is for that device. The files run in the
+    client's runtime under Node, which npm may have to download, unless ``estimate`` is set or Node is missing.
 
     A variant that misses ``max_kl`` or ``min_cosine``, or does not run, makes ``result["passed"]`` false.
     Bad input raises ``onnxq.Error``.
@@ -51,8 +61,18 @@ def verify(
         samples=samples,
         layers=layers,
         threads=threads,
+        column=column,
+        device=device,
+        estimate=estimate,
     )
     return dataclasses.asdict(report)
+
+
+def check_device(device: str | None, estimate: bool) -> None:
+    if device not in (None, *DEVICES):
+        raise Error(f"the device is {device!r}", f"give one of {', '.join(DEVICES)}")
+    if estimate and device is None:
+        raise Error("an estimate needs a device", f"add --device and one of {', '.join(DEVICES)}")
 
 
 def build_report(
@@ -66,24 +86,35 @@ def build_report(
     samples: int = DEFAULT_SAMPLES,
     layers: bool = True,
     threads: int = 0,
+    column: str | Sequence[str] = (),
+    device: str | None = None,
+    estimate: bool = False,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Report:
     """``verify`` with a typed result; ``progress`` hears what is about to run."""
     check_options(max_kl, min_cosine, samples, threads)
+    check_device(device, estimate)
     require_runtime()
     from .._measure import html as pages
     from .._measure.inputs import load_data
     from . import page
+    from .device import DeviceTrial
     from .discover import find_models
-    from .evaluate import Evaluation
+    from .evaluate import evaluate
     from .judge import Gates, judge
+    from .naming import model_name
 
     if html is not None:
         pages.check_destination(html)
     sub_models, notes = find_models(model, quantized)
-    evaluation = Evaluation(load_data(data, samples), layers=layers, threads=threads, progress=progress)
-    report = evaluation.run(sub_models)
-    report.source = str(model)
+    loaded = load_data(data, samples, column)
+    trial = None if device is None else DeviceTrial(device, measure=not estimate, threads=threads, progress=progress)
+    with contextlib.closing(trial) if trial else contextlib.nullcontext():
+        report = evaluate(sub_models, loaded, layers=layers, threads=threads, device=trial, progress=progress)
+    report.source, report.name = str(model), model_name(model, sub_models[0].path)
+    if trial:
+        report.device = trial.device
+        report.notes += trial.notes
     report.notes += notes
     judge(report, Gates(max_kl, min_cosine))
     if html is not None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from .._measure.html import escape
 from .._measure.plane import BOTTOM, HEIGHT, LEFT, RIGHT, WIDTH, Mark, Plane, svg, svg_text
 from .._terminal import size_text
-from .judge import LIMITS
 from .report import Model, Variant
 from .table import layer_name
+from .verdict import LIMITS
 
 STORAGE_CLASSES = {"float32": "f32", "float16": "f16", "8-bit or packed": "int", "graph and other": "rest"}
 

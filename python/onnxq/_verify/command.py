@@ -7,9 +7,9 @@ import dataclasses
 import json
 from pathlib import Path
 
-from .._measure import check_options
+from .._measure import COLUMN_HELP, ColumnChoice, check_options
 from .._terminal import GATE_FAILED, run_command, show_progress
-from . import DEFAULT_SAMPLES, build_report
+from . import DEFAULT_SAMPLES, DEVICES, build_report, check_device
 from .table import render
 
 
@@ -29,7 +29,11 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="files or folders (default: beside FLOAT)",
     )
-    add("--data", metavar="PATH", type=Path, help="text, images, audio or .npz inputs: a file or a folder")
+    add("--data", metavar="PATH", type=Path, help="text, tables, images, audio or .npz inputs: a file or a folder")
+    add("--d", dest="data", type=Path, help=argparse.SUPPRESS)  # a prefix that --device would make ambiguous
+    add("--column", metavar="[ROLE=]NAME", action="append", default=[], help=COLUMN_HELP)
+    add("--device", choices=DEVICES, help="recommend for this device of Transformers.js; npm may download its runtime")
+    add("--estimate", action="store_true", help="judge the device by the models' operators, without Node")
     add("--html", metavar="FILE", type=Path, help="also write the report as one self-contained page")
     add("--json", action="store_true", help="print the report as JSON")
     add("--max-kl", metavar="X", type=float, help="fail if the KL divergence of a variant's logits is above X")
@@ -46,6 +50,8 @@ def main(argv: list[str]) -> int:
     def parse() -> argparse.Namespace:
         options = _parser().parse_intermixed_args(argv)
         check_options(options.max_kl, options.min_cosine, options.samples, options.threads)
+        ColumnChoice.parse(options.column, options.data)
+        check_device(options.device, options.estimate)
         return options
 
     return run_command(parse, _verify)
@@ -62,6 +68,9 @@ def _verify(options: argparse.Namespace) -> tuple[str, int]:
         samples=options.samples,
         layers=not options.no_layers,
         threads=options.threads,
+        column=options.column,
+        device=options.device,
+        estimate=options.estimate,
         progress=show_progress,
     )
     text = json.dumps(dataclasses.asdict(report), indent=2, allow_nan=False) if options.json else render(report)

@@ -10,6 +10,7 @@ from pathlib import Path
 from .. import _core
 from .._measure.models import check_exist, floats_at
 from ..errors import Error
+from ..reports import InspectReport
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,31 @@ def find_models(model: Path, quantized: Sequence[Path]) -> tuple[list[SubModel],
     notes = [f"Not verified, for lack of variants: {', '.join(alone)}."] if alone else []
     notes += [] if quantized else left_out
     return [SubModel(names[path], path, _labelled(variants)) for path, variants in found.items() if variants], notes
+
+
+def check_order(reference: InspectReport, variants: Sequence[InspectReport]) -> list[str]:
+    """Refuses a float model that is less exact than a variant, or is that variant. Returns notes."""
+    path = Path(reference["path"])
+    own = _exactness(reference)
+    for variant in variants:
+        other = Path(variant["path"])
+        if path.samefile(other):
+            raise Error(f"{path} is given as the float model and as its variant", "name a quantized file after it")
+        if own < _exactness(variant):
+            raise Error(
+                f"{path} is given as the float model, but it looks like a variant of {other}",
+                "swap them: the float model comes first",
+            )
+    return [] if own[0] else [f"{path.name} is itself quantized, so its own error is not counted."]
+
+
+def _exactness(model: InspectReport) -> tuple[bool, bool, bool]:
+    """Greater for an original than for its variants. Weights decide, and names only between equals."""
+    path = Path(model["path"])
+    has_float_weights = bool(_core.choose_models(["model.onnx"], lambda _: path)[0])
+    elements = Counter({group["name"]: group["elements"] for group in model["bytes_by_type"]})
+    is_wide = elements["float32"] + elements["float64"] >= elements["float16"] + elements["bfloat16"]
+    return has_float_weights, has_float_weights and is_wide, has_float_weights and dtype_of(path) is None
 
 
 def _model_folder(folder: Path) -> Path:

@@ -7,19 +7,9 @@ from dataclasses import dataclass
 
 from .._measure import Metrics
 from ..errors import Error
-from .report import Report, Variant
-
-# The limits of "good" and of "fair". A variant gets the verdict of its worst measure.
-LIMITS = {
-    "kl": (0.05, 0.25),
-    "kl_cached": (0.05, 0.25),
-    "cosine": (0.99, 0.95),
-    "snr_db": (15.0, 8.0),
-    "spectral_db": (2.0, 4.0),
-    "duration_change": (0.05, 0.15),
-    "agreement": (0.99, 0.9),
-}
-_GRADES = ("good", "fair", "poor")
+from .recommend import recommend
+from .report import Model, Report, Variant
+from .verdict import verdict_of
 
 
 @dataclass(frozen=True)
@@ -50,18 +40,19 @@ def judge(report: Report, gates: Gates) -> None:
             _mark_suspects(variant)
             reasons = [variant.problem] if variant.problem else gates.missed(variant.metrics)
             report.failures += [f"{model.name} {variant.label}: {reason}" for reason in reasons]
-            suspect = any(layer.suspect for layer in variant.layers)
-            variant.verdict = "failed" if reasons else "suspect" if suspect else _grade(variant)
-    for model in report.models:
-        choices = [one for one in model.variants if one.dtype and one.size < model.reference.size and _fit(one, gates)]
-        best = min(choices, key=lambda one: one.size, default=model.reference)
-        model.recommended = best.label
-        report.dtype[model.name] = best.dtype or "fp32"
+            _give_verdict(model, variant, reasons)
+    report.notes += [
+        f"{_unmoved(model)}. Give inputs that suit it with --data." for model in report.models if not model.responds
+    ]
+    recommend(report, lambda variant: _fit(variant, gates))
     report.passed = not report.failures
 
 
 def _check_gates_apply(report: Report, gates: Gates) -> None:
     """A gate with nothing to measure would always pass."""
+    for model in report.models:
+        if not model.responds and any(gates.measures() & set(variant.metrics) for variant in model.variants):
+            raise Error(f"{report.source}: {_unmoved(model)}", "give inputs that suit it with --data")
     measured = [variant.metrics for model in report.models for variant in model.variants if variant.metrics]
     for name, flag, output in (("kl", "--max-kl", "logits"), ("cosine", "--min-cosine", "embeddings")):
         if measured and name in gates.measures() and not any(name in metrics for metrics in measured):
@@ -72,18 +63,21 @@ def _check_gates_apply(report: Report, gates: Gates) -> None:
             )
 
 
-def _grade(variant: Variant) -> str:
-    metrics, ignored = variant.metrics, set()
-    if "spectral_db" in metrics:
-        ignored = {"snr_db"}  # a shift in phase ruins it and cannot be heard
-    if "kl" in metrics and not any("kl" in output for output in variant.outputs.values()):
-        ignored = {"cosine", "snr_db"}  # an encoder's output matters only through its decoder
-    steps = [
-        sum(metrics[name] > limit if good < fair else metrics[name] < limit for limit in (good, fair))
-        for name, (good, fair) in LIMITS.items()
-        if name in metrics and name not in ignored
-    ]
-    return _GRADES[max(steps, default=0)]
+def _unmoved(model: Model) -> str:
+    return f"{model.name} gives the same outputs whatever its inputs are, on {model.inputs}, so any variant would pass"
+
+
+def _give_verdict(model: Model, variant: Variant, failures: list[str]) -> None:
+    if failures:
+        variant.verdict, variant.reason = "failed", "; ".join(failures)
+        return
+    variant.verdict, variant.reason, variant.certain = verdict_of(variant)
+    if damaged := [layer.name for layer in variant.worst_layers(1) if layer.suspect]:
+        variant.verdict, variant.certain = "suspect", True
+        variant.reason = f"layer {damaged[0]} looks damaged; {variant.reason}"
+    elif not model.responds and variant.verdict == "good":
+        variant.verdict, variant.certain = "unknown", False
+        variant.reason = "the float model's outputs do not depend on these inputs"
 
 
 def _fit(variant: Variant, gates: Gates) -> bool:

@@ -10,15 +10,19 @@ only that layer's error added, and the change at the model's output is the layer
 
 from __future__ import annotations
 
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from .._files import scratch_folder
 from .._measure import metrics
-from .._measure.layers import Tap, WeightReader, load_tapped, multiply_adds, weight_readers
+from .._measure.apart.sessions import ApartSession
+from .._measure.layers import Tap, WeightReader, multiply_adds, weight_readers, write_tapped
 from .._measure.runtime import Array, RunError, Session, Tensors
 from .report import Layer
 
@@ -45,65 +49,80 @@ class _Finding:
     layer: WeightReader
     error: float
     effect: float | None = None
+    result: Array | None = None  # the variant's, while its effect is still to be measured
 
 
 class LayerProbe:
-    """Holds the float model with taps. ``feeds`` are tried until all layers have run."""
+    """Keeps the float model with taps under ``scratch``, and loads one model at a time.
 
-    def __init__(self, path: Path, kinds: dict[str, str], feeds: Iterable[Tensors], threads: int) -> None:
-        self._kinds, self._threads = kinds, threads
+    ``feeds`` are tried until all layers have run.
+    """
+
+    def __init__(self, model: ApartSession, kinds: dict[str, str], feeds: Iterable[Tensors], scratch: Path) -> None:
+        self._kinds = kinds
         self._passes: list[_Pass] = []
         self._taps: dict[WeightReader, Tap] = {}
-        if not (layers := weight_readers(path)):
+        if not (layers := weight_readers(model.path)):
             return
-        self._session, self._taps = load_tapped(path, layers, threads, replace=False)
+        file = Path(tempfile.mkdtemp(dir=scratch), "tapped.onnx")
+        self._taps = write_tapped(model.path, file, layers, replace=False)
+        self._session = model.tapped(file, self._taps.values())
         self._unchanged = {tap.input: np.zeros((), np.float32) for tap in self._taps.values()}
         unseen = dict.fromkeys(self._taps)
-        for feed in feeds:
-            outputs = self._session(feed | self._unchanged)
-            values = {layer: outputs[tap.output] for layer, tap in self._taps.items()}
-            if new := [layer for layer in unseen if values[layer].size]:
-                self._passes.append(_Pass(feed, {name: outputs[name] for name in kinds}, values, new))
-                unseen = {layer: None for layer in unseen if not values[layer].size}
-            if not unseen:
-                break
+        with closing(self._session):
+            for feed in feeds:
+                outputs = self._session(feed | self._unchanged, [*kinds, *(tap.output for tap in self._taps.values())])
+                values = {layer: outputs[tap.output] for layer, tap in self._taps.items()}
+                if new := [layer for layer in unseen if values[layer].size]:
+                    self._passes.append(_Pass(feed, {name: outputs[name] for name in kinds}, values, new))
+                    unseen = {layer: None for layer in unseen if not values[layer].size}
+                if not unseen:
+                    break
 
     def whole_effects(self, variant: Session) -> list[float]:
         """The effect of all of a variant's layers together, for each pass; ``explain`` needs it."""
         return [self._effect(one, variant, one.feed) for one in self._passes]
 
-    def explain(self, path: Path, whole_effects: list[float]) -> list[Layer]:
-        """Measures the layers that the variant at ``path`` shares with the float model."""
+    def explain(self, variant: ApartSession, whole_effects: list[float]) -> list[Layer]:
+        """Measures the layers that the variant shares with the float model."""
         if not self._taps:
             return []
-        session, taps = load_tapped(path, list(self._taps), self._threads, replace=True)
-        if not taps:
-            return []
-        findings: list[_Finding] = []
+        with scratch_folder() as folder:
+            taps = write_tapped(variant.path, folder / "tapped.onnx", list(self._taps), replace=True)
+            if not taps:
+                return []
+            with closing(variant.tapped(folder / "tapped.onnx", taps.values())) as session:
+                by_pass = [_own_errors(one, session, taps) for one in self._passes]
         total = 0.0
-        for one, whole in zip(self._passes, whole_effects, strict=True):
-            given = {tap.input: one.values[layer] for layer, tap in taps.items()}
-            own = session(one.feed | given, [tap.output for tap in taps.values()])
-            results = {layer: own[taps[layer].output] for layer in one.new if layer in taps}
-            found = [_Finding(layer, _own_error(one.values[layer], value)) for layer, value in results.items()]
-            for finding in _worth_measuring(found, one):
-                layer = finding.layer
-                if finding.error >= _RUINED:
-                    finding.effect = _RUINED
-                    continue
-                change = {self._taps[layer].input: results[layer] - one.values[layer]}
-                finding.effect = self._effect(one, self._session, one.feed | self._unchanged | change)
-            measured = sum(finding.effect or 0 for finding in found)
-            complete = all(finding.effect is not None or finding.error < _EXACT for finding in found)
-            total += measured if complete else max(measured, whole)
-            findings += found
-        return _merged(findings, total)
+        with closing(self._session):
+            for one, found, whole in zip(self._passes, by_pass, whole_effects, strict=True):
+                for finding in found:
+                    if finding.result is not None:
+                        change = {self._taps[finding.layer].input: finding.result - one.values[finding.layer]}
+                        finding.effect = self._effect(one, self._session, one.feed | self._unchanged | change)
+                measured = sum(finding.effect or 0 for finding in found)
+                complete = all(finding.effect is not None or finding.error < _EXACT for finding in found)
+                total += measured if complete else max(measured, whole)
+        return _merged([finding for found in by_pass for finding in found], total)
 
     def _effect(self, one: _Pass, session: Session, feed: Tensors) -> float:
         try:
             return metrics.loss(self._kinds, one.outputs, session(feed, list(self._kinds)))
         except (RunError, metrics.MismatchError):
             return _RUINED
+
+
+def _own_errors(one: _Pass, variant: Session, taps: dict[WeightReader, Tap]) -> list[_Finding]:
+    given = {tap.input: one.values[layer] for layer, tap in taps.items()}
+    own = variant(one.feed | given, [tap.output for tap in taps.values()])
+    results = {layer: own[taps[layer].output] for layer in one.new if layer in taps}
+    found = [_Finding(layer, _own_error(one.values[layer], value)) for layer, value in results.items()]
+    for finding in _worth_measuring(found, one):
+        if finding.error >= _RUINED:
+            finding.effect = _RUINED
+        else:
+            finding.result = results[finding.layer]
+    return found
 
 
 def _own_error(expected: Array, actual: Array) -> float:

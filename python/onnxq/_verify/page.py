@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from .._measure.html import cells, document, escape, html_table
 from .._terminal import size_text
-from . import charts, table
+from . import charts, examples, table
 from .report import Model, Report, Variant
 
 _LISTED_LAYERS = 5
@@ -12,27 +14,46 @@ _LISTED_LAYERS = 5
 
 def render(report: Report) -> str:
     remarks = [
-        *(f'<li class="failed">Failed: {escape(failure)}</li>' for failure in report.failures),
-        *(f'<li class="suspect">{escape(text)}</li>' for text in table.suspects(report)),
-        *(f"<li>{escape(note)}</li>" for note in report.notes),
+        *(f'<li class="failed">Failed: {_text(report, failure)}</li>' for failure in report.failures),
+        *(f'<li class="suspect">{_text(report, text)}</li>' for text in table.warnings(report)),
+        *(f"<li>{_text(report, note)}</li>" for note in report.notes),
     ]
-    body = f"""<h1>{escape(report.source)}</h1>
-<p class="soft">Variants against the float model, measured by onnxq on the CPU with {escape(report.runtime)}</p>
+    device = report.device
+    where = f", and on {device.name} with {device.runtime}" if device and device.runtime else ""
+    reasons = "".join(f"<li><b>{escape(model.name)}</b>: {escape(model.reason)}</li>" for model in report.models)
+    body = f"""<h1>{escape(report.name)}</h1>
+<p class="soft">Variants against the float model, measured by onnxq on the CPU with {escape(report.runtime + where)}</p>
 <h3>Recommended for Transformers.js</h3><pre>{escape(table.dtype_line(report))}</pre>
-<ul>{"".join(remarks)}</ul>
-{"".join(f"<section>{_summary(model)}{_details(model)}</section>" for model in report.models)}
-{"".join(f"<section>{_summary(chain)}</section>" for chain in report.chains)}
+<ul>{reasons}{"".join(remarks)}</ul>
+{"".join(f"<section>{_summary(report, model)}{_details(model)}</section>" for model in report.models)}
+{"".join(f"<section>{_summary(report, chain)}</section>" for chain in report.chains)}
 """
-    return document(f"onnxq verify: {report.source}", body)
+    return document(f"onnxq verify: {report.name}", body)
 
 
-def _summary(model: Model) -> str:
-    header, (rows,) = table.rows([model])
+def _text(report: Report, message: str) -> str:
+    """A message without the folders of the models: the page is for passing on."""
+    for model in report.models:
+        for variant in (model.reference, *model.variants):
+            message = message.replace(variant.path, Path(variant.path).name)
+    return escape(message)
+
+
+def _summary(report: Report, model: Model) -> str:
+    header, (rows,) = table.rows([model], report.device.name if report.device else None)
     body = []
     for variant, row in zip((model.reference, *model.variants), rows, strict=True):
         chosen = ' class="chosen"' if variant.label == model.recommended else ""
-        body.append(f'<tr{chosen}>{cells(row[:-1])}<td class="{variant.verdict}">{variant.verdict}</td></tr>')
-    return f'<h2>{escape(model.name)}</h2><p class="soft">On {escape(model.inputs)}</p>{html_table(header, body)}'
+        body.append(f'<tr{chosen}>{cells(row[:-1])}<td class="{variant.verdict}">{row[-1]}</td></tr>')
+    reasons = "".join(
+        f'<dt>{escape(one.label)} <span class="{one.verdict}">{table.verdict_text(one)}</span></dt>'
+        f"<dd>{_text(report, one.reason)}</dd>"
+        for one in model.variants
+    )
+    return (
+        f'<h2>{escape(model.name)}</h2><p class="soft">On {escape(model.inputs)}</p>{html_table(header, body)}'
+        f'<h3>Why</h3><dl class="reasons">{reasons}</dl>{examples.task_section(model)}'
+    )
 
 
 def _details(model: Model) -> str:

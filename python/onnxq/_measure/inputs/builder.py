@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -16,14 +16,17 @@ from ..models import float_models_in
 from ..runtime import Array, Input, Session, Tensors
 from . import media, standins
 from .assets import Assets
+from .caches import TOKEN_INPUTS, find_caches
 from .data import Data
-from .sample import TOKEN_INPUTS, Decoder, Sample, is_cache_input, is_cache_output
+from .records import Record, Text
+from .sample import Decoder, Greedy, Origin, Sample
 
 Item = TypeVar("Item")
 Writer = Callable[[Decoder, Assets, int], list[Array]]  # from a length to texts, each [1, length]
 
 MAX_TOKENS = 128
 _GENERATED_TOKENS = 32
+_MOST_POSITIONS = 1024
 _CACHED_STEPS = 8
 _RANDOM_SAMPLES, _RANDOM_LENGTH = 4, 16
 _STEP_INPUTS = {
@@ -39,10 +42,15 @@ class Inputs:
 
     samples: list[Sample]
     description: str
+    assets: Assets
     speech: bool = False  # the model turns phonemes into a waveform
     encoder: Path | None = None  # the model whose output for its sample i is part of sample i
+    kinds: frozenset[str] = frozenset()  # of data: "text", "images", "audio", "phonemes" or "arrays"
+    is_natural: bool = True  # nothing in it is random or synthetic, so the model's answers mean something
+    greedy: Greedy = field(default_factory=Greedy)
+    longest: int = MAX_TOKENS  # the positions that a decoder has
 
-    def after(self, encoder_outputs: Sequence[Tensors]) -> list[Sample]:
+    def after(self, encoder_outputs: Iterable[Tensors]) -> list[Sample]:
         """The samples as they are when another variant of the encoder has run."""
         return [
             replace(sample, feed=sample.feed | {"encoder_hidden_states": _hidden_states(outputs)})
@@ -53,12 +61,19 @@ class Inputs:
 class InputBuilder:
     """Builds samples for the models of one repository. The same data always gives the same samples."""
 
-    def __init__(self, data: Data, threads: int = 0, writer: Writer | None = None) -> None:
-        """With a ``writer``, a text generator that is given no text reads its own, and not the few built-in lines."""
+    def __init__(
+        self, data: Data, threads: int = 0, writer: Writer | None = None, load: Callable[[Path], Session] | None = None
+    ) -> None:
+        """With a ``writer``, a text generator that is given no text reads its own, and not the few built-in lines.
+
+        ``load`` opens the other float models that one needs, such as a decoder's encoder.
+        """
         self.data, self.threads, self.writer = data, threads, writer
-        self.notes: list[str] = []  # what was made up, for the user to read
+        self.load = load or (lambda path: Session(path, threads))
+        self.notes = list(data.notes)  # what was skipped or made up, for the user to read
         self.used: set[str] = set()  # the kinds of data that some model took
-        self.input_names: set[str] = set()
+        self._input_names: set[str] = set()
+        self._cache_names: set[str] = set()
         self._encoded: dict[Path, tuple[Inputs, list[Tensors]]] = {}
 
     @staticmethod
@@ -67,7 +82,8 @@ class InputBuilder:
 
     def build(self, session: Session) -> Inputs:
         """``session`` is the float model. It runs where a decoder needs tokens that the data does not give."""
-        self.input_names.update(session.inputs)
+        self._input_names.update(session.inputs)
+        self._cache_names.update(find_caches(session).inputs)
         try:
             return _ModelInputs(self, session).build()
         except (KeyError, TypeError, ValueError, IndexError) as error:
@@ -80,8 +96,8 @@ class InputBuilder:
     def check_all_data_used(self) -> None:
         """Refuses to pass off results on made-up inputs as results on the user's data."""
         names = {name for arrays in self.data.arrays for name in arrays}
-        inputs = ", ".join(sorted(name for name in self.input_names if not is_cache_input(name)))
-        if unknown := sorted(names - self.input_names):
+        inputs = ", ".join(sorted(self._input_names - self._cache_names))
+        if unknown := sorted(names - self._input_names):
             raise Error(f'{self.data.source}: no model has an input "{unknown[0]}"', f"the inputs are {inputs}")
         if self.data.source is not None and not self.used:
             raise Error(
@@ -96,9 +112,10 @@ class InputBuilder:
     def encoded(self, path: Path) -> tuple[Inputs, list[Tensors]]:
         """A float encoder's samples and its outputs for them."""
         if path not in self._encoded:
-            session = Session(path, self.threads)
+            session = self.load(path)
             inputs = self.build(session)
             self._encoded[path] = inputs, [sample.play(session) for sample in inputs.samples]
+            session.close()
         return self._encoded[path]
 
 
@@ -106,9 +123,15 @@ class _ModelInputs:
     def __init__(self, builder: InputBuilder, session: Session) -> None:
         self._builder, self._session, self._specs = builder, session, session.inputs
         self._assets = Assets(session.path)
+        self._caches = find_caches(session)
+        given = [kind for kind, items in (("images", builder.data.images), ("audio", builder.data.clips)) if items]
+        self._preprocessor = media.Preprocessor(self._assets, session.inputs, builder.note, given)
         self._rng = np.random.default_rng(0)
         self._sources: dict[str, int] = {}  # what the samples are made of, and how many items each source has
         self._random: list[str] = []
+        self._kinds: set[str] = set()
+        self._is_natural = True
+        self._origin = Origin()  # of the sample that is being made
         self._speech = "phoneme_id_map" in self._assets.piper or {"style", "speed"} <= set(self._specs)
 
     def build(self) -> Inputs:
@@ -117,7 +140,12 @@ class _ModelInputs:
         if encoder and crosses and "encoder_hidden_states" not in self._given(0):
             inputs, outputs = self._builder.encoded(encoder)
             pairs = zip(inputs.samples, outputs, strict=True)
-            samples = [self._continuation(index, sample.feed, states) for index, (sample, states) in enumerate(pairs)]
+            samples = [
+                replace(self._continuation(index, sample.feed, states), origin=sample.origin)
+                for index, (sample, states) in enumerate(pairs)
+            ]
+            self._kinds |= inputs.kinds
+            self._is_natural &= inputs.is_natural
             description = f"{encoder.stem}'s output for {inputs.description}, and the float decoder's own tokens"
         else:
             encoder = None
@@ -130,13 +158,28 @@ class _ModelInputs:
                 f"{self._session.path.name} was fed random values for {', '.join(dict.fromkeys(self._random))}. "
                 "Errors on real inputs may differ: give some with --data."
             )
-        return Inputs(samples, description, self._speech, encoder)
+        return Inputs(
+            [replace(sample, cache_outputs=self._caches.outputs) for sample in samples],
+            description,
+            self._assets,
+            self._speech,
+            encoder,
+            frozenset(self._kinds),
+            self._is_natural and not self._random,
+            self._greedy(follows_encoder=encoder is not None),
+            self._longest(_MOST_POSITIONS),
+        )
 
     def _sample(self, index: int) -> Sample:
+        self._origin = Origin()
+        sample = self._feed_and_tokens(index)
+        return replace(sample, origin=self._origin)
+
+    def _feed_and_tokens(self, index: int) -> Sample:
         given = self._given(index)
         if given:
-            self._take("arrays", index, self._builder.data.arrays, [])
-        if not self._decoder or any(is_cache_input(name) or name == "use_cache_branch" for name in given):
+            self._take("arrays", index, self._builder.data.arrays, list)
+        if not self._decoder or any(name in self._caches.inputs or name == "use_cache_branch" for name in given):
             return Sample(self._complete(index, given, list(self._specs)))
         fixed = self._complete(index, given, self._fixed_inputs)
         tokens = given.get("input_ids")
@@ -144,8 +187,10 @@ class _ModelInputs:
             self._sources["text that the model wrote"] = len(self._own_texts)
             tokens = self._own_texts[index % len(self._own_texts)]
         if tokens is None and self._assets.has_tokenizer:
-            tokens = self._text(index)
+            text = self._text(index)
+            tokens = self._checked(text, self._assets.tokenize(text))[:, : self._longest(MAX_TOKENS)]
         if tokens is None:
+            self._is_natural = False
             self._sources["text that the float model wrote"] = _RANDOM_SAMPLES
             self._builder.note(f"{self._session.path.name} has no tokenizer.json, so it read tokens that it sampled.")
             first = self._assets.setting("bos_token_id", "decoder", "text_config") or 0
@@ -163,22 +208,21 @@ class _ModelInputs:
         if not self._decoder:
             return Sample(self._complete(index, given, list(self._specs)))
         fixed = self._complete(index, given, self._fixed_inputs)
+        first = self._assets.setting("decoder_start_token_id", "decoder")
+        first = (self._assets.setting("bos_token_id", "decoder") or 0) if first is None else first
+        choose = self._greedy(follows_encoder=True).until(self._longest(_GENERATED_TOKENS), shortest=2)
+        tokens = self._decoder.generate(fixed, np.full((len(states) * self._rows, 1), first), choose)
+        return self._decoding(self._decoder, fixed, tokens)
 
+    def _greedy(self, follows_encoder: bool) -> Greedy:
         setting = self._assets.setting
-        forced = dict(setting("forced_decoder_ids") or ())
+        forced = dict(setting("forced_decoder_ids") or ()) if follows_encoder else {}
+        if follows_encoder and not forced and "transcribe" in (setting("task_to_id") or ()):
+            forced = {1: None, 2: setting("task_to_id")["transcribe"]}  # Whisper picks the language itself
         if forced and setting("no_timestamps_token_id") not in (None, *forced.values()):
             forced[max(forced) + 1] = setting("no_timestamps_token_id")
-        ends = np.ravel(setting("eos_token_id", "decoder") or [])
-
-        def greedy(position: int, logits: Array) -> Array | None:
-            best = logits.argmax(axis=-1) if forced.get(position) is None else np.full(len(logits), forced[position])
-            ended = position > max(forced, default=0) + 2 and np.isin(best, ends).all()
-            return None if ended or position >= self._longest(_GENERATED_TOKENS) else np.asarray(best)
-
-        first = setting("decoder_start_token_id", "decoder")
-        first = (setting("bos_token_id", "decoder") or 0) if first is None else first
-        tokens = self._decoder.generate(fixed, np.full((len(states) * self._rows, 1), first), greedy)
-        return self._decoding(self._decoder, fixed, tokens)
+        ends = setting("eos_token_id", "decoder")
+        return Greedy(() if ends is None else tuple(np.ravel(ends).tolist()), forced)
 
     def _draw(self, position: int, logits: Array) -> Array | None:
         if position >= self._longest(_GENERATED_TOKENS):
@@ -195,31 +239,37 @@ class _ModelInputs:
         """Adds the missing ones of ``names``: first the content, then what follows from its shape."""
         feed = dict(given)
         for name in names:
-            if name not in feed and (value := self._content(index, self._specs[name])) is not None:
-                feed[name] = value
+            if name not in feed:
+                feed = {k: v for k, v in self._content(index, self._specs[name]).items() if k in names} | feed
         for name in sorted(names, key=lambda name: name not in TOKEN_INPUTS):
             if name not in feed:
                 feed[name] = self._companion(index, self._specs[name], feed)
         return feed
 
-    def _content(self, index: int, spec: Input) -> Array | None:
-        data, config = self._builder.data, self._assets.preprocessor
-        if media.takes_image(spec):
-            config = {"size": self._assets.setting("image_size", "vision_config", "encoder")} | config
-            return media.image_input(self._take("images", index, data.images, standins.images()), spec, config)
-        if media.takes_audio(spec, config):
-            return media.audio_input(self._take("audio", index, data.clips, standins.clips()), spec, config)
+    def _content(self, index: int, spec: Input) -> Tensors:
+        """The value that the data gives this input, if any, with those that come with it, such as its mask."""
+        data, kind = self._builder.data, self._preprocessor.kind(spec)
+        if kind == "images":
+            return self._preprocessor.image(self._take(kind, index, data.images, standins.images), spec)
+        if kind == "audio":
+            return self._preprocessor.audio(self._take(kind, index, data.clips, standins.clips), spec)
         if self._assets.has_tokenizer and (spec.name == "input_ids" or (self._speech and spec.name == "input")):
-            tokens = self._text(index)
-            # SigLIP takes no mask: it was trained on text padded to its full length, and reads the last position.
-            siglip = str(self._assets.config.get("model_type")).startswith("siglip")
-            length = spec.shape[-1] or (self._longest(64) if siglip else tokens.shape[1])
-            padding = 1 if siglip else self._assets.setting("pad_token_id", "text_config") or 0
-            tokens = np.pad(
-                tokens[:, :length], ((0, 0), (0, max(length - tokens.shape[1], 0))), constant_values=padding
-            )
-            return np.repeat(tokens, spec.shape[0] or 1, axis=0)
-        return None
+            return self._encoded_text(self._text(index), spec)
+        return {}
+
+    def _encoded_text(self, text: Text, spec: Input) -> Tensors:
+        # SigLIP takes no mask: it was trained on text padded to its full length, and reads the last position.
+        siglip = str(self._assets.config.get("model_type")).startswith("siglip")
+        length = spec.shape[-1] or (self._longest(64) if siglip else None)
+        longest = self._longest(MAX_TOKENS * 4 - 2 if self._speech else MAX_TOKENS)
+        encoding = self._assets.encode(text, min(longest, length or longest))
+        self._checked(text, encoding.ids)
+        ids, mask = self._assets.padded(encoding.ids, length) if length else (encoding.ids, [1] * len(encoding.ids))
+        types = np.zeros(len(ids), np.int64)
+        types[np.flatnonzero(mask)] = encoding.type_ids
+        self._origin = replace(self._origin, encoding=encoding)
+        rows = {spec.name: ids, "token_type_ids": types} | ({"attention_mask": mask} if length else {})
+        return {name: np.tile(np.array(row, np.int64), (spec.shape[0] or 1, 1)) for name, row in rows.items()}
 
     def _companion(self, index: int, spec: Input, feed: Tensors) -> Array:
         name = spec.name
@@ -234,8 +284,10 @@ class _ModelInputs:
             return np.ones(spec.sized(*lead), spec.dtype)
         if name == "position_ids":
             return np.broadcast_to(np.arange(lead[1]), spec.sized(*lead)).astype(spec.dtype)
-        if name in ("token_type_ids", "sid", "use_cache_branch") or is_cache_input(name):
-            return np.zeros(spec.sized(lead[0], 0 if is_cache_input(name) else lead[1]), spec.dtype)
+        if name in ("token_type_ids", "sid", "use_cache_branch") or name in self._caches.inputs:
+            return np.zeros(spec.sized(lead[0], 0 if name in self._caches.inputs else lead[1]), spec.dtype)
+        if name.endswith("observed_mask"):  # a forecaster's: no value is missing
+            return np.ones(self._agreed_shape(spec, feed), spec.dtype)
         if self._speech and name in ("input_lengths", "scales", "speed"):
             # Piper's scales are noise, length and duration noise. Without noise, two runs can be compared.
             return np.array({"input_lengths": [lead[1]], "scales": [0, 1, 0], "speed": [1]}[name], spec.dtype)
@@ -243,12 +295,16 @@ class _ModelInputs:
             return voice
         return self._random_value(index, spec, feed)
 
-    def _random_value(self, index: int, spec: Input, feed: Tensors) -> Array:
+    def _agreed_shape(self, spec: Input, feed: Tensors) -> list[int]:
+        """Free dimensions take the sizes that those of the same name have in ``feed``."""
         sizes: dict[str | None, int] = {}
         for name in filter(self._specs.__contains__, feed):
             sizes |= zip(self._specs[name].symbols, feed[name].shape, strict=False)
         wishes = zip(spec.symbols, spec.sized(1, _RANDOM_LENGTH), strict=True)
-        shape = [sizes.setdefault(symbol, size) if symbol else size for symbol, size in wishes]
+        return [sizes.setdefault(symbol, size) if symbol else size for symbol, size in wishes]
+
+    def _random_value(self, index: int, spec: Input, feed: Tensors) -> Array:
+        shape = self._agreed_shape(spec, feed)
         if spec.dtype.kind == "b":
             return np.full(shape, index % 2 == 0)  # a flag takes both branches
         self._random.append(spec.name)
@@ -260,24 +316,40 @@ class _ModelInputs:
         limit = self._assets.setting(*known[spec.name]) if spec.name in known else None
         return np.asarray(self._rng.integers(0, limit or self._index_limits.get(spec.name, 2), shape), spec.dtype)
 
-    def _text(self, index: int) -> Array:
+    def _text(self, index: int) -> Text:
         kind, standin = ("phonemes", standins.PHONEMES) if self._speech else ("text", standins.TEXTS)
-        text = self._take(kind, index, self._builder.data.texts, standin)
-        tokens = self._assets.tokenize(text)
+        texts, records = self._texts
+        text = self._take(kind, index, texts, lambda: list(map(Text, standin)), records)
+        self._origin = replace(self._origin, text=text)
+        return text
+
+    def _checked(self, text: Text, tokens: Sequence[int]) -> Array:
         if not tokens:
-            raise Error(f"the tokenizer of {self._session.path} makes no token of {text!r}", "leave it out of --data")
-        if len(tokens) > (longest := self._longest(MAX_TOKENS * 4 - 2 if self._speech else MAX_TOKENS)):
-            # An encoder expects its closing token.
-            tokens = tokens[:longest] if self._decoder else [*tokens[: longest - 1], tokens[-1]]
+            raise Error(
+                f"the tokenizer of {self._session.path} makes no token of {str(text)!r}", "leave it out of --data"
+            )
         return np.array([tokens], np.int64)
 
-    def _take(self, kind: str, index: int, given: list[Item], standin: list[Item]) -> Item:
-        items = given or standin
+    def _take(
+        self,
+        kind: str,
+        index: int,
+        given: list[Item],
+        standin: Callable[[], list[Item]],
+        records: list[Record] | None = None,
+    ) -> Item:
+        items = given or standin()
+        self._kinds.add(kind)
         if given:
             self._builder.used.add(kind)
             self._sources[f"your {kind}"] = len(items)
+            records = records or self._builder.data.records.get(kind)
+            if records and (self._origin.record is None or self._origin.record.label is None):
+                self._origin = replace(self._origin, record=records[index % len(records)])
         else:
-            made = f"{'synthetic' if kind in ('images', 'audio') else 'built-in'} {kind}"
+            synthetic = kind in ("images", "audio")
+            made = f"{'synthetic' if synthetic else 'built-in'} {kind}"
+            self._is_natural &= not synthetic
             self._sources[made] = len(items)
             self._builder.note(f"No {kind} given, so onnxq used {made}. For figures that hold for you, use --data.")
         return items[index % len(items)]
@@ -292,6 +364,21 @@ class _ModelInputs:
         return min(limit, *(int(self._assets.setting(key, "decoder", "text_config") or limit) for key in keys))
 
     @cached_property
+    def _texts(self) -> tuple[list[Text], list[Record]]:
+        """The user's, with their records. A model that only embeds reads each text of a pair alone."""
+        texts, records = self._builder.data.texts, self._builder.data.records.get("text", [])
+        scores = any("logits" in name for name in self._session.outputs) or InputBuilder.is_encoder(self._session.path)
+        if scores or all(text.second is None for text in texts):
+            return texts, records
+        alone = {
+            part: Record(record.where)
+            for text, record in zip(texts, records, strict=True)
+            for part in (text.first, text.second)
+            if part
+        }
+        return list(map(Text, alone)), list(alone.values())
+
+    @cached_property
     def _own_texts(self) -> list[Array]:
         if not self._builder.writer or not self._decoder or self._builder.data.texts or self._rows > 1:
             return []
@@ -304,8 +391,8 @@ class _ModelInputs:
         """None unless the model predicts next tokens."""
         specs, outputs = self._specs, self._session.outputs
         causal = any(word in str(self._assets.config.get("architectures")) for word in ("CausalLM", "LMHeadModel"))
-        cached = any(map(is_cache_input, specs))
-        decodes = causal or cached or "encoder_hidden_states" in specs or any(map(is_cache_output, outputs))
+        cached = bool(self._caches.inputs)
+        decodes = causal or cached or "encoder_hidden_states" in specs or bool(self._caches.outputs)
         token_input = next((specs[name] for name in TOKEN_INPUTS if name in specs), None)
         if (
             not decodes
@@ -324,7 +411,7 @@ class _ModelInputs:
         return Decoder(self._session, starter, embedder)
 
     def _sibling(self, stem: str) -> Session | None:
-        return next((Session(path, self._builder.threads) for path in self._siblings if path.stem == stem), None)
+        return next((self._builder.load(path) for path in self._siblings if path.stem == stem), None)
 
     @cached_property
     def _siblings(self) -> list[Path]:
@@ -332,7 +419,7 @@ class _ModelInputs:
 
     @property
     def _fixed_inputs(self) -> list[str]:
-        return [name for name in self._specs if name not in _STEP_INPUTS and not is_cache_input(name)]
+        return [name for name in self._specs if name not in _STEP_INPUTS and name not in self._caches.inputs]
 
     @property
     def _rows(self) -> int:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from ..runtime import Array
-from .data import Clip
+from .records import Clip
 
 TEXTS = [
     "The ferry left the harbour shortly after dawn, and by the time the passengers had finished breakfast the "
