@@ -94,13 +94,16 @@ class CalibrateFlags {
                        ->description("Run the float model on samples first, which brings every mode closer")
                        ->disable_flag_override()
                        ->group(kCalibrating)),
-        data_(declare(app, "--data", "PATH", "Text, images, audio or .npz inputs (a text generator needs none)")),
-        samples_(declare(app, "--samples", "N", "Use at most N inputs (default: 128)")) {}
+        data_(
+            declare(app, "--data", "PATH", "Text, tables, images, audio or .npz inputs (a text generator needs none)")),
+        samples_(declare(app, "--samples", "N", "Use at most N inputs (default: 128)")),
+        column_(declare(app, "--column", "[ROLE=]NAME", "The column of --data that is the input; twice for a pair")
+                    ->take_all()) {}
 
   // After parsing. Empty without --calibrate.
   std::optional<SampleChoice> choice(const QuantizeOptions& options) const {
     if (calibrate_->count() == 0) {
-      for (const CLI::Option* flag : {data_, samples_}) {
+      for (const CLI::Option* flag : {data_, samples_, column_}) {
         if (flag->count() > 0)
           fail_usage(formatted("{} is only for --calibrate", flag->get_name()), "add --calibrate, or leave it out");
       }
@@ -110,18 +113,22 @@ class CalibrateFlags {
     SampleChoice choice;
     if (data_->count() > 0) choice.data = parse_path("--data", data_->results().back());
     if (samples_->count() > 0) choice.count = parse_count("--samples", samples_->results().back());
+    choice.columns = column_->results();
+    if (!choice.columns.empty() && choice.data.empty())
+      fail_usage("--column is only for --data", "add that, or leave it out");
     if (choice.count == 0) fail_usage("--samples is 0", "give 1 or more");
     return choice;
   }
 
  private:
-  static const CLI::Option* declare(CLI::App& app, const char* flag, const char* placeholder, const char* help) {
+  static CLI::Option* declare(CLI::App& app, const char* flag, const char* placeholder, const char* help) {
     return app.add_option(flag)->description(help)->option_text(placeholder)->take_last()->group(kCalibrating);
   }
 
   const CLI::Option* calibrate_;
   const CLI::Option* data_;
   const CLI::Option* samples_;
+  const CLI::Option* column_;
 };
 
 void declare_json(CLI::App& app, bool& json) {

@@ -16,6 +16,7 @@ namespace onnxq {
 struct SampleChoice {
   std::filesystem::path data;  // Empty if none was given.
   std::optional<int> count;
+  std::vector<std::string> columns;  // As typed.
 };
 
 // What can run a model. Both functions throw Error.

@@ -143,9 +143,9 @@ std::string summary_text(const QuantizeReport& report) {
     text += formatted("{}  {}\n{}{}\n", printable_path(model.input), human_bytes(model.input_bytes),
                       table_text(rows, "<>><"), optimization_text(model) + kept_text(model));
   }
-  const std::string outputs = report.config.empty() ? counted(report.models.size(), "float model")
-                                                    : formatted("{} ({}) and {}", counted(variants, "variant"),
-                                                                human_bytes(bytes), printable_path(report.config));
+  std::string outputs = variants == 0 ? counted(report.models.size(), "float model")
+                                      : formatted("{} ({})", counted(variants, "variant"), human_bytes(bytes));
+  if (!report.config.empty()) outputs += " and " + printable_path(report.config);
   return text + (report.dry_run ? formatted("Dry run: would write {}\n", outputs)
                                 : formatted("Wrote {} in {:.2f} s\n", outputs, report.seconds));
 }

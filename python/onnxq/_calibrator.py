@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import _core
+from ._files import scratch_folder
 from ._measure import DEFAULT_MEMORY, DEFAULT_SAMPLES, check_options, require_runtime
 from ._model import StrPath
 from ._terminal import Progress
@@ -26,15 +27,15 @@ class Calibrator(contextlib.ExitStack):
         super().__init__()
         self._progress = progress
 
-    def prepare(self, data: StrPath | None, samples: int | None) -> Path:
+    def prepare(self, data: StrPath | None, samples: int | None, columns: str | Sequence[str] = ()) -> Path:
         samples = DEFAULT_SAMPLES if samples is None else samples
         check_options(None, None, samples, 0)
         require_runtime()
         from ._measure.inputs import load_data
 
         try:
-            self._data = load_data(None if data is None else Path(data), samples)
-            return Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onnxq-")))
+            self._data = load_data(None if data is None else Path(data), samples, columns)
+            return self.enter_context(scratch_folder())
         except OSError as error:
             raise Error(str(error)) from error
 

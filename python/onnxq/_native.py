@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from . import _core
@@ -16,6 +16,7 @@ from .errors import Error
 from .reports import InspectReport, OptimizeReport, QuantizeReport
 
 _Options = dict[str, bool | int | str | list[str]]
+_CALIBRATING = ("calibrate", "data", "samples", "column")  # the keywords that the core does not know
 
 
 def quantize(
@@ -51,12 +52,13 @@ def quantize(
     calibrate: bool = False,
     data: StrPath | None = None,
     samples: int | None = None,
+    column: str | Sequence[str] = (),
 ) -> QuantizeReport:
     """Writes smaller variants of a model, a folder of models or a repository, and returns what ``--json`` prints.
 
-    ``output`` is a folder; without it, the variants go beside the input. Each keyword is the flag of that name in
-    ``onnxq quantize --help``, and None leaves it to the config or the default. ``set`` maps patterns to schemes: the
-    last match wins, and ``keep`` wins over all of them.
+    ``output`` is a folder or, for one model in one mode, an ``.onnx`` file; without it, the variants go beside the
+    input. Each keyword is the flag of that name in ``onnxq quantize --help``, and None leaves it to the config or the
+    default. ``set`` maps patterns to schemes: the last match wins, and ``keep`` wins over all of them.
 
     A ``Sink`` as the output takes the variants of one model, which may be a ``Model``, and no config.
 
@@ -64,17 +66,23 @@ def quantize(
 
     Raises ``onnxq.Error`` for bad input. After an error or Ctrl-C, no partial output is left.
     """
-    keywords = {name: value for name, value in locals().items() if name not in ("calibrate", "data", "samples")}
+    keywords = {name: value for name, value in locals().items() if name not in _CALIBRATING}
     if calibrate:
-        return _quantize_calibrated(data, samples, **keywords)
-    if data is not None or samples is not None:
-        raise Error(f"{'samples' if data is None else 'data'} is only for calibrate=True", "add that, or leave it out")
+        return _quantize_calibrated(data, samples, column, **keywords)
+    for name, value in (("data", data), ("samples", samples), ("column", column or None)):
+        if value is not None:
+            raise Error(f"{name} is only for calibrate=True", "add that, or leave it out")
     report: QuantizeReport = _run(_core.quantize, _core.quantize_model, **keywords)
     return report
 
 
 def _quantize_calibrated(
-    data: StrPath | None, samples: int | None, input: StrPath | Model, output: StrPath | Sink | None, **keywords: Any
+    data: StrPath | None,
+    samples: int | None,
+    column: str | Sequence[str],
+    input: StrPath | Model,
+    output: StrPath | Sink | None,
+    **keywords: Any,
 ) -> QuantizeReport:
     start = time.perf_counter()
     if isinstance(input, Model):
@@ -83,7 +91,7 @@ def _quantize_calibrated(
     paths = {"output": None, "save_recipe": None} if isinstance(output, Sink) else {"output": output}
     ranges = _core.check_for_calibrating(input, _options(options | paths))
     with Calibrator(lambda *_: None) as calibrator:
-        statistics = calibrator.prepare(data, samples) / "calibration.safetensors"
+        statistics = calibrator.prepare(data, samples, column) / "calibration.safetensors"
         memory = _core.parse_size("memory", str(options["memory"])) if "memory" in options else 0
         warnings = calibrator.calibrate(input, statistics, int(str(options.get("threads", 0))), memory, ranges)
         report: QuantizeReport = _run(

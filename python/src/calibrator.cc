@@ -36,7 +36,8 @@ auto with_gil(Signals& signals, const Call& call) {
 std::filesystem::path PythonCalibrator::prepare(const SampleChoice& samples) {
   return with_gil(signals_, [&] {
     return system_text(object_.attr("prepare")(samples.data.empty() ? nb::none() : python_path(samples.data),
-                                               samples.count ? nb::cast(*samples.count) : nb::none()));
+                                               samples.count ? nb::cast(*samples.count) : nb::none(),
+                                               python_texts(samples.columns)));
   });
 }
 

@@ -9,6 +9,7 @@
 #include "binding.h"
 #include "formats/onnx/reader.h"
 #include "io/data_files.h"
+#include "quantize/files/ort_config.h"
 #include "quantize/files/quantize_config.h"
 #include "repository/file_kinds.h"
 #include "repository/float_model.h"
@@ -78,8 +79,10 @@ void run_write_float_model(nb::handle files, nb::handle fetch, nb::handle output
 
 nb::list run_models_in_config(nb::handle config) {
   const std::string path = system_text(config);
+  const auto read = [&](Signals&) { return read_ort_config(path) ? QuantizeConfig() : read_config(path); };
+  const QuantizeConfig found = without_gil(read);
   std::vector<std::string> names;
-  for (const ConfigSection& section : without_gil([&](Signals&) { return read_config(path).sections; })) {
+  for (const ConfigSection& section : found.sections) {
     for (const ConfigModel& model : section.models) names.push_back(model.name);
   }
   return python_texts(names);

@@ -52,7 +52,7 @@ std::vector<Option> make_table() {
   const QuantizeOptions defaults;
   return {
       {.name = "output", .flag = "-o,--output", .kind = Kind::kPath, .placeholder = "DIR",
-       .help = "The output folder (default: beside the input)",
+       .help = "The output folder (default: beside the input), or NAME.onnx for one model in one mode",
        .quantize = &QuantizeOptions::output},
       {.name = "output", .flag = "-o,--output", .kind = Kind::kPath, .placeholder = "PATH",
        .help = "A folder or an .onnx file; INPUT itself replaces it (default: a folder optimized/)",

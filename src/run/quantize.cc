@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "options/modes.h"
 #include "repository/config_record.h"
+#include "repository/file_kinds.h"
 #include "repository/inputs.h"
 #include "repository/output_folders.h"
 #include "repository/repository.h"
@@ -22,15 +23,28 @@ bool same_place(const fs::path& a, const fs::path& b) {
   return a.filename() == b.filename() && folder_identity(a.parent_path()) == folder_identity(b.parent_path());
 }
 
+bool names_a_model(const fs::path& output) {
+  std::error_code ignored;
+  return output.extension() == ".onnx" && !fs::is_directory(output, ignored);
+}
+
 class Run {
  public:
   explicit Run(const QuantizeOptions& options)
       : options_(options),
         quantizer_(options, report_),
-        paths_(find_paths(options.input, options.output, report_.warnings)) {}
+        to_one_file_(names_a_model(options.output)),
+        paths_(find_paths(options.input, to_one_file_ ? fs::path() : options.output, report_.warnings)) {
+    if (paths_.models.size() > 1)
+      std::erase_if(paths_.models,
+                    [&](const InputModel& model) { return quantizer_.resolver().passes_over(model.name); });
+    if (paths_.models.empty())
+      fail_input(formatted("{}: the recipe is for a merged decoder, and this has none", printable_path(options.input)));
+    quantizer_.match_models(paths_.models);
+    if (to_one_file_) direct_to_file();
+  }
 
   void check() {
-    quantizer_.match_models(paths_.models);
     check_destinations();
     for (const InputModel& model : paths_.models) {
       for (const Mode mode : quantizer_.resolver().modes(model.name))
@@ -39,20 +53,20 @@ class Run {
   }
 
   QuantizeReport execute() {
-    quantizer_.match_models(paths_.models);
     check_destinations();
     quantizer_.read_calibration();
     if (!options_.calibration.empty()) files_read_.push_back(options_.calibration);
     if (!options_.dry_run) lock_folders();
-    report_.config = record_path(paths_.output_root, report_.warnings);
-    const QuantizeConfig earlier = read_earlier_record(report_.config);
+    if (!to_one_file_) report_.config = record_path(paths_.output_root, report_.warnings);
+    const QuantizeConfig earlier = to_one_file_ ? QuantizeConfig() : read_earlier_record(report_.config);
 
     for (std::size_t index = 0; index < paths_.models.size(); ++index) build(index);
     const std::string recipe = quantizer_.finish();
 
-    record_config(earlier);
-    if (const auto text = corrected_repository_config(paths_, report_.models, cache_type_, report_.warnings)) {
-      stage(root_folder(), kRepositoryConfigName, *text);
+    if (!to_one_file_) {
+      record_config(earlier);
+      if (const auto text = corrected_repository_config(paths_, report_.models, cache_type_, report_.warnings))
+        stage(root_folder(), kRepositoryConfigName, *text);
     }
     if (!options_.save_recipe.empty()) stage(recipe_folder(), options_.save_recipe.filename().string(), recipe);
     quantizer_.workers().checkpoint();
@@ -67,6 +81,25 @@ class Run {
 
   fs::path variant_path(const InputModel& model, Mode mode) const {
     return paths_.models_folder / variant_file_name(model.name, mode);
+  }
+
+  void direct_to_file() {
+    const fs::path& output = options_.output;
+    const std::vector<Mode> modes = quantizer_.resolver().modes(paths_.models.front().name);
+    if (paths_.models.size() > 1 || modes.size() != 1) {
+      fail_usage(formatted("{}: the output must be a folder, not a file, for several {}", printable_path(output),
+                           paths_.models.size() > 1 ? "models" : "modes"),
+                 "a file takes one model in one mode: onnxq quantize MODEL.onnx --modes q8 -o NAME.onnx");
+    }
+    if (std::error_code ignored; fs::equivalent(output, paths_.models.front().path, ignored))
+      fail_usage(formatted("{}: the output would replace the input", printable_path(output)), "choose another name");
+    paths_.output_root = paths_.models_folder = output.parent_path();
+    quantizer_.name_variant(output.filename());
+    const std::optional<Dtype> dtype = dtype_of(output.stem().string());
+    if (dtype && !output.filename().string().ends_with(variant_file_name("", modes.front()))) {
+      report_.warnings.push_back(formatted("{} holds {}, but by its name Transformers.js and `verify` take it for {}",
+                                           printable_path(output), mode_name(modes.front()), dtype->name));
+    }
   }
 
   // Refuses, before any work, a recipe that would take the place of another file of the run.
@@ -94,7 +127,8 @@ class Run {
   void lock_folders() {
     std::vector<fs::path> paths;
     paths.reserve(recipe_folder() + 1);
-    for (const InputModel& model : paths_.models) paths.push_back((paths_.models_folder / model.name).parent_path());
+    for (const InputModel& model : paths_.models)
+      paths.push_back(to_one_file_ ? paths_.models_folder : (paths_.models_folder / model.name).parent_path());
     paths.push_back(paths_.output_root);
     if (!options_.save_recipe.empty()) paths.push_back(options_.save_recipe.parent_path());
     folders_.emplace(paths, quantizer_.workers());
@@ -132,6 +166,7 @@ class Run {
   const QuantizeOptions& options_;
   QuantizeReport report_;
   Quantizer quantizer_;
+  bool to_one_file_;  // The output is a model's file, and no config records it.
   RunPaths paths_;
   std::optional<OutputFolders> folders_;  // Empty in a dry run.
   ElementType cache_type_ = ElementType::kUndefined;

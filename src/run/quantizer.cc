@@ -49,8 +49,9 @@ void Quantizer::build(const InputModel& input, LoadedModel loaded, const std::fi
   }
   std::vector<VariantRequest> requests;
   for (const Mode mode : resolver_.modes(input.name)) {
-    requests.push_back(
-        {resolver_.settings(input.name, mode, written.op_types), folder / variant_file_name(input.name, mode)});
+    const std::filesystem::path name =
+        variant_name_.empty() ? std::filesystem::path(variant_file_name(input.name, mode)) : variant_name_;
+    requests.push_back({resolver_.settings(input.name, mode, written.op_types), folder / name});
   }
 
   ModelReport& report = report_.models.emplace_back(ModelReport{input.path, loaded.total_bytes(), {}});

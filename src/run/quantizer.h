@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "quantize/files/calibration.h"
@@ -22,6 +23,8 @@ class Quantizer {
 
   void match_models(std::span<const InputModel> models) { resolver_.match_models(models, report_.warnings); }
   void read_calibration();
+  // For a run that writes one variant: the name of its file, in place of the usual one.
+  void name_variant(std::filesystem::path name) { variant_name_ = std::move(name); }
   // Once for each model. The report puts the variants in `folder`. A dry run has no sink.
   void build(const InputModel& input, LoadedModel loaded, const std::filesystem::path& folder, Sink* sink,
              FromCheckpoint* origin = nullptr);
@@ -40,6 +43,7 @@ class Quantizer {
   Resolver resolver_;
   RunWorkers workers_;
   std::optional<Calibration> calibration_;
+  std::filesystem::path variant_name_;
   std::vector<WrittenModel> written_;
   std::vector<bool> overrides_matched_;
 };

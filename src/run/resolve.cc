@@ -60,6 +60,18 @@ void check_options(const QuantizeOptions& options) {
   }
 }
 
+void check_ort_config(const OrtConfig& ort, const QuantizeOptions& options) {
+  const std::string file = printable_path(options.config);
+  if (ort.is_static && !options.static_ranges) {
+    fail_usage(formatted("{} describes static quantization, which needs sample inputs", file),
+               "add --static --calibrate --data PATH");
+  }
+  if (!options.save_recipe.empty() && (ort.narrows_nodes() || ort.signed_activations || ort.symmetric_activations)) {
+    fail_usage(formatted("a recipe cannot record the choice of nodes or activations in {}", file),
+               "leave out --save-recipe, and keep the config");
+  }
+}
+
 void check_mode(Mode mode, const QuantizeOptions& options) {
   if (options.compat && !traits(mode).is_default) {
     fail_usage(
@@ -125,9 +137,14 @@ std::vector<std::string> list_op_types(const ModelGraph& model) {
 
 Resolver::Resolver(const QuantizeOptions& options) : options_(&options) {
   check_options(options);
-  if (!options.config.empty()) config_ = read_config(options.config);
+  if (!options.config.empty()) {
+    ort_ = read_ort_config(options.config);
+    config_ = ort_ ? ort_->config : read_config(options.config);
+  }
   if (!options.recipe.empty()) recipe_ = read_recipe(options.recipe);
   modes_ = choose_modes(options, config_);
+  if (ort_ && std::ranges::any_of(modes_, [](Mode mode) { return Settings{.mode = mode}.is_eight_bit(); }))
+    check_ort_config(*ort_, options);
   if (options.static_ranges &&
       std::ranges::none_of(modes_, [](Mode mode) { return Settings{.mode = mode}.is_eight_bit(); })) {
     fail_usage("--static acts on the modes q8, int8 and uint8, and this run writes none of them");
@@ -150,7 +167,14 @@ Names Resolver::listed_models() const {
   return listed;
 }
 
+bool Resolver::passes_over(const std::string& model) const {
+  if (!recipe_ || (model != "decoder_model" && model != "decoder_with_past_model")) return false;
+  const Names listed = listed_models();
+  return listed.contains("decoder_model_merged") && !listed.contains(model);
+}
+
 void Resolver::match_models(std::span<const InputModel> models, std::vector<std::string>& warnings) {
+  if (ort_) warnings.insert(warnings.end(), ort_->warnings.begin(), ort_->warnings.end());
   Names present;
   for (const InputModel& model : models) present.insert(model.name);
   // One plan and one model belong together whatever the file is called now.
@@ -195,6 +219,7 @@ Settings Resolver::settings(const std::string& model, Mode mode, std::span<const
     settings = default_settings(*options_, mode, op_types);
     apply_options(mode_options_of(*options_).over(config_.options_for(mode, model)).used_by(mode), settings);
     if (mode != Mode::kQ8) settings.weight_type = mode == Mode::kUint8 ? WeightType::kQUInt8 : WeightType::kQInt8;
+    if (ort_ && settings.is_eight_bit()) ort_->apply(settings);
   }
   settings.overrides.insert(settings.overrides.end(), options_->overrides.begin(), options_->overrides.end());
   return settings;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "quantize/files/ort_config.h"
 #include "quantize/files/quantize_config.h"
 #include "quantize/files/recipe.h"
 #include "repository/inputs.h"
@@ -28,6 +29,8 @@ class Resolver {
 
   // The models that the config or recipe lists.
   std::set<std::string> listed_models() const;
+  // Whether the recipe has a plan for a merged decoder, and none for this half of it, which no client then loads.
+  bool passes_over(const std::string& model) const;
   // Compares the run's models with those that the config or recipe lists. Call it once, before the functions below.
   void match_models(std::span<const InputModel> models, std::vector<std::string>& warnings);
 
@@ -43,6 +46,7 @@ class Resolver {
 
   const QuantizeOptions* options_;
   QuantizeConfig config_;
+  std::optional<OrtConfig> ort_;  // If the config is Optimum's.
   std::optional<Recipe> recipe_;
   std::vector<Mode> modes_;  // Empty if the recipe decides.
 };

@@ -6,6 +6,7 @@ Importing this package is cheap: ONNX Runtime and the other optional dependencie
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from .. import _core
@@ -23,21 +24,28 @@ def calibrate(
     samples: int = DEFAULT_SAMPLES,
     memory: int | str = DEFAULT_MEMORY,
     threads: int = 0,
+    column: str | Sequence[str] = (),
 ) -> CalibrationReport:
     """Writes the file ``output`` for ``quantize(calibration=...)``, and returns what ``--json`` prints.
 
-    ``input`` is a model, a folder of models or a repository. ``data`` is what ``verify`` takes, and at most ``samples``
-    items of it are used. Statistics that exceed ``memory`` are gathered in several passes.
+    ``input`` is a model, a folder of models or a repository. ``data`` and ``column`` are what ``verify`` takes,
+    and at most ``samples`` items are used. Statistics that exceed ``memory`` are gathered in several passes.
 
     Raises ``onnxq.Error`` for bad input. After an error or Ctrl-C, no partial file is left.
     """
-    return run(
-        Path(input), Path(output), None if data is None else Path(data), samples, memory, threads, lambda *_: None
-    )
+    path = None if data is None else Path(data)
+    return run(Path(input), Path(output), path, column, samples, memory, threads, lambda *_: None)
 
 
 def run(
-    input: Path, output: Path, data: Path | None, samples: int, memory: int | str, threads: int, progress: Progress
+    input: Path,
+    output: Path,
+    data: Path | None,
+    column: str | Sequence[str],
+    samples: int,
+    memory: int | str,
+    threads: int,
+    progress: Progress,
 ) -> CalibrationReport:
     start = time.perf_counter()
     check_options(None, None, samples, threads)
@@ -48,7 +56,7 @@ def run(
     from .._measure.models import find_float_models
 
     _, notes = find_float_models(input)
-    reports, warnings = gather(input, output, load_data(data, samples), budget, threads, progress)
+    reports, warnings = gather(input, output, load_data(data, samples, column), budget, threads, progress)
     return {
         "path": str(output),
         "bytes": output.stat().st_size,

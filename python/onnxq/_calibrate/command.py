@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 from .. import _core
-from .._measure import DEFAULT_MEMORY, DEFAULT_SAMPLES, check_options
+from .._measure import COLUMN_HELP, DATA_HELP, DEFAULT_MEMORY, DEFAULT_SAMPLES, ColumnChoice, check_options
 from .._terminal import printable, run_command, show_progress, size_text, warn
 from . import run
 
@@ -22,7 +22,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "-o", "--output", metavar="STATS", type=Path, required=True, help="the file to write, such as stats.safetensors"
     )
-    add("--data", metavar="PATH", type=Path, help="text, images, audio or .npz inputs (a text generator needs none)")
+    add("--data", metavar="PATH", type=Path, help=DATA_HELP)
+    add("--column", metavar="[ROLE=]NAME", action="append", default=[], help=COLUMN_HELP)
     add("--samples", metavar="N", type=int, default=DEFAULT_SAMPLES, help="use at most N inputs (default: %(default)s)")
     add(
         "--memory", metavar="SIZE", default=DEFAULT_MEMORY, help="for the statistics of one pass (default: %(default)s)"
@@ -38,6 +39,7 @@ def main(argv: list[str]) -> int:
     def parse() -> argparse.Namespace:
         options = _parser().parse_args(argv)
         check_options(None, None, options.samples, options.threads)
+        ColumnChoice.parse(options.column, options.data)
         _core.parse_size("--memory", options.memory)
         return options
 
@@ -46,7 +48,14 @@ def main(argv: list[str]) -> int:
 
 def _calibrate(options: argparse.Namespace) -> tuple[str, int]:
     report = run(
-        options.input, options.output, options.data, options.samples, options.memory, options.threads, show_progress
+        options.input,
+        options.output,
+        options.data,
+        options.column,
+        options.samples,
+        options.memory,
+        options.threads,
+        show_progress,
     )
     warn(report["warnings"])
     if options.json:

@@ -6,14 +6,14 @@ import argparse
 import contextlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _core
 from .._calibrator import Calibrator
-from .._terminal import show_progress
+from .._files import scratch_folder
+from .._terminal import show_progress, tell
 from . import layout
 
 _USAGE_ERROR = 2
@@ -29,6 +29,7 @@ class Options:
     dry_run: bool
     calibrate: bool
     data: str | None
+    columns: list[str]
 
     @staticmethod
     def parse(arguments: list[str]) -> Options:
@@ -41,8 +42,9 @@ class Options:
         parser = argparse.ArgumentParser(prog="onnxq convert", add_help=False, allow_abbrev=False)
         parser.add_argument("--calibrate", action="store_true")
         parser.add_argument("--data", "--dat", "--da")
+        parser.add_argument("--column", "--colum", "--colu", "--col", action="append", default=[])
         parser.parse_known_args(arguments, known)
-        return Options(arguments, known.config, known.target, known.dry_run, known.calibrate, known.data)
+        return Options(arguments, known.config, known.target, known.dry_run, known.calibrate, known.data, known.column)
 
     def wanted_parts(self) -> set[str]:
         """The optional parts that the config lists, or that the target loads."""
@@ -60,13 +62,13 @@ def run(path: Path, arguments: list[str]) -> int:
 
 def check(options: Options) -> int:
     """Tries the options on no model, so that a typo costs no export. Prints wrong usage, and returns its status."""
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         log = Path(folder, "log")
         with _output_to(log):
             status = run(Path(folder, "absent"), options.arguments)
         if status != _USAGE_ERROR:
             return 0
-        sys.stderr.write(log.read_text(encoding="utf-8", errors="replace"))
+        tell(log.read_text(encoding="utf-8", errors="replace"), end="")
         return status
 
 
@@ -74,7 +76,7 @@ def check_samples(options: Options) -> None:
     """Raises what calibrating would about its data and packages, so that it costs no download or export."""
     if options.calibrate:
         with Calibrator(show_progress) as calibrator:
-            calibrator.prepare(options.data, 1)
+            calibrator.prepare(options.data, 1, options.columns)
 
 
 @contextlib.contextmanager

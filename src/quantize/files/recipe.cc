@@ -90,7 +90,7 @@ Recipe parse_recipe(std::string_view bytes, const std::filesystem::path& file) {
     root.fail(formatted("is a recipe of version {}, but this onnxq reads version {}", found, kVersion),
               "upgrade onnxq");
   }
-  root.allow_keys(std::array<std::string_view, 4>{"version", "onnxq", "max_file_size", "models"});
+  root.allow_keys(std::array<std::string_view, 5>{"version", "onnxq", "tuned", "max_file_size", "models"});
 
   Recipe recipe;
   if (const std::optional<JsonField> size = root.find("max_file_size")) {
