@@ -136,6 +136,9 @@ def test_the_command_tunes_an_encoder_with_its_decoder(tmp_path):
     assert "KL divergence" in result.stdout
     written = sorted(path.name for path in (out / "onnx").glob("*.onnx"))
     assert written == ["decoder_model_merged_q4.onnx", "encoder_model_q4.onnx"]
+    replay = ["--recipe", out / "recipe.json", "--calibration", out / "calibration.safetensors"]
+    harness.run("quantize", repository, "-o", tmp_path / "again", *replay)
+    assert harness.contents(tmp_path / "again" / "onnx") == harness.contents(out / "onnx")
 
 
 @pytest.mark.parametrize("budget", [[], ["--max-size", "1MB", "--max-kl", "1"], ["--max-size", "large"]])

@@ -5,11 +5,12 @@ Importing this package is cheap: ONNX Runtime and the other optional dependencie
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _core
-from .._measure import DEFAULT_SAMPLES, check_options, require_runtime
+from .._measure import DEFAULT_SAMPLES, ColumnChoice, check_options, require_runtime
 from .._native import StrPath
 from .._terminal import Progress
 from ..errors import Error
@@ -29,9 +30,11 @@ class Request:
     html: Path | None
     samples: int
     threads: int
+    column: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_options(self.max_kl, self.min_cosine, self.samples, self.threads)
+        ColumnChoice.parse(self.column, self.data)
         if [self.max_size, self.max_kl, self.min_cosine].count(None) != 2:
             raise Error("tune takes exactly one budget", "give one of --max-size, --max-kl and --min-cosine")
 
@@ -49,11 +52,13 @@ def tune(
     html: StrPath | None = None,
     samples: int = DEFAULT_SAMPLES,
     threads: int = 0,
+    column: str | Sequence[str] = (),
 ) -> TuneReport:
     """Writes a q4 variant that meets the one budget that is given, and returns what ``onnxq tune --json`` prints.
 
     The folder ``output`` also gets ``recipe.json`` and, unless ``calibration`` names one, ``calibration.safetensors``.
-    Bad input, and a budget that cannot be met, raise ``onnxq.Error`` and write nothing.
+    Bad input, a budget that cannot be met, and a ``recipe.json`` there that is not tune's own raise ``onnxq.Error``
+    and write nothing.
     """
 
     def path(given: StrPath | None) -> Path | None:
@@ -72,6 +77,7 @@ def tune(
         path(html),
         samples,
         threads,
+        column,
     )
     return run(request, lambda *_: None)
 

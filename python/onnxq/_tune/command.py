@@ -7,8 +7,8 @@ import json
 from pathlib import Path
 
 from .. import _core
-from .._measure import DEFAULT_SAMPLES
-from .._terminal import run_command, show_progress, warn
+from .._measure import COLUMN_HELP, DATA_HELP, DEFAULT_SAMPLES
+from .._terminal import ProgressLog, run_command, warn
 from . import Request, run
 from .summary import summary_text
 
@@ -24,8 +24,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-size", metavar="SIZE", help="the least error within this size, such as 80MB, over all files")
     add("--max-kl", metavar="X", type=float, help="the least size whose logits are within this KL divergence")
     add("--min-cosine", metavar="X", type=float, help="the least size whose embeddings keep this cosine")
-    add("--data", metavar="PATH", type=Path, help="text, images, audio or .npz inputs (a text generator needs none)")
+    add("--data", metavar="PATH", type=Path, help=DATA_HELP)
+    add("--column", metavar="[ROLE=]NAME", action="append", default=[], help=COLUMN_HELP)
     add("--calibration", metavar="FILE", type=Path, help="use these statistics; --data should then be other data")
+    add("--c", dest="calibration", type=Path, help=argparse.SUPPRESS)  # a prefix that --column would make ambiguous
     add("--target", metavar="NAME", help="the runtimes that must load the output, as for quantize")
     add("--html", metavar="FILE", type=Path, help="also write the report as one self-contained page")
     add("--samples", metavar="N", type=int, default=DEFAULT_SAMPLES, help="use at most N inputs (default: %(default)s)")
@@ -47,6 +49,6 @@ def main(argv: list[str]) -> int:
 
 
 def _tune(options: argparse.Namespace) -> tuple[str, int]:
-    report = run(options.request, show_progress)
+    report = run(options.request, ProgressLog())
     warn(report["warnings"])
     return json.dumps(report, indent=2, allow_nan=False) if options.json else summary_text(report), 0

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
+import itertools
 import time
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from .. import _core
-from .._files import replacing
+from .._files import scratch_folder
 from .._measure import DEFAULT_MEMORY
 from .._measure import html as pages
 from .._measure.calibration.file import CalibrationFile, check_destination
@@ -26,23 +25,26 @@ from ..reports import TunedPoint, TuneReport, VariantReport
 from . import Request, page
 from .allocation import Choice, Ladder
 from .judge import Judge
+from .output import RECIPE_NAME, Outbox, check_recipe_destination
 from .search import Trial, within_error, within_size
 from .survey import Survey, survey_weights
 from .workshop import MODE, Workshop, total_bytes
 
 _MOST_HELD_OUT = 16  # samples, for the sensitivities and again for the check
 _CURVE_POINTS = 200
+_STEPS = 6
 _MERGED, _UNMERGED = "decoder_model_merged", ("decoder_model", "decoder_with_past_model")
 
 
 def tune_models(request: Request, progress: Progress) -> TuneReport:
-    with tempfile.TemporaryDirectory(prefix="onnxq-") as scratch:
-        return _Tuning(request, progress, Path(scratch)).run()
+    with scratch_folder() as scratch:
+        return _Tuning(request, progress, scratch).run()
 
 
 class _Tuning:
     def __init__(self, request: Request, progress: Progress, scratch: Path) -> None:
-        self._request, self._progress, self._scratch = request, progress, scratch
+        self._request, self._show, self._scratch = request, progress, scratch
+        self._step = 1
         self._start = time.perf_counter()
         self._calibration = request.calibration or request.output / "calibration.safetensors"
         self._names, self._warnings = find_float_models(request.input)
@@ -50,18 +52,19 @@ class _Tuning:
         has_merged = _MERGED in self._names.values()
         self._models = [model for model in found if not (has_merged and self._names[model] in _UNMERGED)]
         self._sources = [request.input] if self._models == found else self._models
-        is_repository = request.input.is_dir() and found[0].parent != request.input
-        self._folder = request.output / "onnx" if is_repository and self._models != found else request.output
+        self._recipe = request.output / RECIPE_NAME
 
     def run(self) -> TuneReport:
         request = self._request
         self._check_request()
         fitted, probed, checked = self._split_samples()
+        self._progress("running the float model", None)
         judge = Judge(checked, request.threads)
         limit = self._error_limit(judge.metric)
+        self._begin(2, "reading the calibration" if request.calibration else "calibrating")
         calibration = request.calibration or self._calibrate(fitted)
 
-        self._progress("quantizing", None)
+        self._begin(3, "writing the plain q4")
         workshop = Workshop(self._sources, calibration, request.target, request.threads, self._scratch)
 
         def judged(choice: Choice, variants: dict[Path, VariantReport]) -> Trial:
@@ -71,14 +74,18 @@ class _Tuning:
                 judge.error({model: Path(variant["path"]) for model, variant in variants.items()}),
             )
 
+        numbers = itertools.count(1)
+
         def measure(choice: Choice) -> Trial:
-            self._progress("checking on held-out data", None)
+            self._progress(f"checking choice {next(numbers)} on held-out data", None)
             return judged(choice, workshop.build(choice))
 
         uniform = judged(workshop.uniform, workshop.uniform_variants)
+        self._begin(4, "surveying the weights")
         survey = survey_weights(workshop, self._names, probed, request.threads, self._progress)
         if not survey.options:
             raise Error(f"{request.input} has no weight whose effect can be measured", "use `onnxq quantize`")
+        self._begin(5, "searching")
         ladder = Ladder(survey.options)
         if request.max_size is not None:
             trials = [uniform, measure(within_size(ladder, workshop.size_of, request.max_size))]
@@ -94,15 +101,34 @@ class _Tuning:
         self._publish(workshop, best, calibration, report)
         return report
 
-    def _check_request(self) -> None:
-        """Finds what it can before the minutes of work."""
+    def _begin(self, step: int, text: str) -> None:
+        self._step = step
+        self._progress(text, None)
+
+    def _progress(self, text: str, share: float | None) -> None:
+        self._show(f"step {self._step} of {_STEPS}: {text}", share)
+
+    def _check_destinations(self) -> None:
         request = self._request
         if request.output.exists() and not request.output.is_dir():
             raise Error(f"{request.output} is not a folder", "-o takes the folder to write into")
-        if request.html is not None and request.html.absolute().parent != request.output.absolute():
+        if request.html is not None and (
+            request.html.exists() or request.html.absolute().parent != request.output.absolute()
+        ):
             pages.check_destination(request.html)
         if request.calibration is None:
             check_destination(self._calibration)
+        check_recipe_destination(self._recipe)
+        if request.html is not None and request.html.absolute() in (
+            self._recipe.absolute(),
+            self._calibration.absolute(),
+        ):
+            raise Error(f"{request.html} is another file of the tuning", "give --html a name that ends in .html")
+
+    def _check_request(self) -> None:
+        """Finds what it can before the minutes of work."""
+        request = self._request
+        self._check_destinations()
         for source in self._sources:
             quantize(
                 source, self._scratch, modes=MODE, target=request.target, calibration=request.calibration, dry_run=True
@@ -112,7 +138,7 @@ class _Tuning:
         """The samples for calibration, for the sensitivities and for the check, with none in common."""
         request = self._request
         limit = min(request.samples, 2 * _MOST_HELD_OUT) if request.calibration else request.samples
-        source = SampleSource(load_data(request.data, limit), request.threads, self._progress)
+        source = SampleSource(load_data(request.data, limit, request.column), request.threads, self._progress)
         inputs = {model: source.inputs_for(model) for model in source.in_best_order(self._models)}
         source.builder.check_all_data_used()
         self._warnings += source.builder.notes
@@ -173,7 +199,7 @@ class _Tuning:
         inputs = max(checked.values(), key=lambda own: own.encoder is not None)
         return {
             "paths": [],
-            "recipe": str(self._request.output / "recipe.json"),
+            "recipe": str(self._recipe),
             "calibration": str(self._calibration),
             "metric": judge.metric,
             "bytes": best.size,
@@ -197,18 +223,23 @@ class _Tuning:
         }
 
     def _publish(self, workshop: Workshop, best: Trial, calibration: Path, report: TuneReport) -> None:
-        self._progress("writing", None)
-        variants = workshop.build(best.choice, self._folder).values()
-        with replacing(Path(report["recipe"])) as staged:
-            staged.write_text(workshop.recipe_text(best.choice), encoding="utf-8")
-        if calibration != self._calibration:
-            with replacing(self._calibration) as staged:
-                shutil.move(calibration, staged)
-        report["paths"] = [variant["path"] for variant in variants]
-        report["warnings"] += dict.fromkeys(text for variant in variants for text in variant["warnings"])
+        """Whatever can fail is done before the first file takes its name."""
+        request = self._request
+        self._begin(6, "writing")
+        self._check_destinations()  # again, as minutes have passed
+        planned = workshop.deliver(best.choice, request.input, request.output, dry_run=True)
+        report["paths"] = [variant["path"] for variant in planned]
+        report["warnings"] += dict.fromkeys(text for variant in planned for text in variant["warnings"])
         report["seconds"] = time.perf_counter() - self._start
-        if self._request.html is not None:
-            pages.write(page.render(report, str(self._request.input)), self._request.html)
+        with Outbox() as outbox:
+            if calibration != self._calibration:
+                outbox.add_file(self._calibration, calibration)
+            outbox.add_text(self._recipe, workshop.recipe_text(best.choice))
+            if request.html is not None:
+                outbox.add_text(request.html, page.render(report, str(request.input)))
+            workshop.deliver(best.choice, request.input, request.output)
+            outbox.publish()
+        report["seconds"] = time.perf_counter() - self._start
 
 
 def _point(trial: Trial) -> TunedPoint:

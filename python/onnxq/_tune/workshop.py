@@ -11,6 +11,7 @@ from typing import Any
 from .._native import quantize
 from ..reports import VariantReport
 from .allocation import Choice
+from .output import sealed
 
 MODE = "q4"
 # Small enough that the graph of a float copy is in a file of its own.
@@ -45,17 +46,17 @@ class Workshop:
             modes[MODE]["optimize"] = optimize
         for (model, weight), scheme in choice.items():
             recipe["models"][model][MODE]["weights"][weight] = scheme
-        return json.dumps(recipe, indent=2) + "\n"
+        return json.dumps(sealed(recipe), indent=2) + "\n"
 
-    def build(
-        self, choice: Choice, folder: Path | None = None, *, dry_run: bool = False, optimize: bool = True
-    ) -> dict[Path, VariantReport]:
-        """Each float model's variant. Without a ``folder``, the files last until the next call."""
-        path = self._scratch / "recipe.json"
-        path.write_text(self.recipe_text(choice, optimize=optimize), encoding="utf-8")
-        options = {"recipe": path, "calibration": self._calibration, "dry_run": dry_run}
-        built = [self._quantize(source, folder or self._scratch / "trial", **options) for source in self._sources]
+    def build(self, choice: Choice, *, dry_run: bool = False, optimize: bool = True) -> dict[Path, VariantReport]:
+        """Each float model's variant. The files last until the next call."""
+        options = self._options(choice, optimize) | {"dry_run": dry_run}
+        built = [self._quantize(source, self._scratch / "trial", **options) for source in self._sources]
         return {model: variant for variants in built for model, variant in variants.items()}
+
+    def deliver(self, choice: Choice, input: Path, output: Path, *, dry_run: bool = False) -> list[VariantReport]:
+        """All variants in one run, which publishes all of them or none."""
+        return list(self._quantize(input, output, dry_run=dry_run, **self._options(choice, True)).values())
 
     def size_of(self, choice: Choice) -> int:
         return total_bytes(self.build(choice, dry_run=True))
@@ -66,8 +67,14 @@ class Workshop:
         built = self._quantize(model, folder, modes=MODE, keep="*", optimize=False, max_file_size=_DATA_FILE_BYTES)
         return Path(built[model]["path"])
 
+    def _options(self, choice: Choice, optimize: bool) -> dict[str, Any]:
+        path = self._scratch / "recipe.json"
+        path.write_text(self.recipe_text(choice, optimize=optimize), encoding="utf-8")
+        return {"recipe": path, "calibration": self._calibration}
+
     def _quantize(self, source: Path, folder: Path, **options: Any) -> dict[Path, VariantReport]:
-        report = quantize(source, folder, threads=self._threads, **options)
+        # The separator keeps a folder whose name ends in .onnx from being taken for a file.
+        report = quantize(source, f"{folder}/", threads=self._threads, **options)
         return {Path(model["input"]): model["variants"][0] for model in report["models"]}
 
 
