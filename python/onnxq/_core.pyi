@@ -73,6 +73,35 @@ def quantize_static(
 ) -> list[str]:
     """Writes one model with fixed ranges for its convolutions and products, and returns the warnings."""
 
+COMPUTED_MATMUL: str
+"""In the ``op_types`` of ``quantize_dynamic``, this chooses each MatMul whose second input is no weight."""
+
+def quantize_blocks(
+    input: str | PathLike[str],
+    output: str | PathLike[str],
+    *,
+    mode: str,
+    compat: bool,
+    is_standard: bool,
+    block_size: int,
+    is_symmetric: bool,
+    accuracy_level: int,
+    quant_type: int,
+    op_types: set[str],
+    excluded_names: set[str],
+) -> list[str]:
+    """Writes one model with its weights in blocks, and a data file. Accuracy level 0 is none. Returns the warnings."""
+
+def convert_to_half(
+    input: str | PathLike[str], output: str | PathLike[str], *, blocked_op_types: set[str], blocked_names: set[str]
+) -> list[str]:
+    """Writes one model in mode fp16 without optimising it, and a data file. Returns the warnings."""
+
+def copy_model(
+    input: str | PathLike[str], output: str | PathLike[str], *, external_data: bool, half_ports: set[str]
+) -> None:
+    """Writes the model again. The float32 inputs and outputs that ``half_ports`` names become float16."""
+
 def parse_size(name: str, size: str, /) -> int:
     """Reads a size such as "80MB" as the command line does. An error begins with ``name``."""
 

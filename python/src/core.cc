@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -13,7 +14,9 @@
 #include "binding.h"
 #include "calibrator.h"
 #include "command_line.h"
+#include "compat/steps.h"
 #include "onnxq/onnxq.h"
+#include "options/modes.h"
 #include "options/options.h"
 #include "options/words.h"
 #include "run/single_model.h"
@@ -85,6 +88,43 @@ nb::list run_quantize_static(nb::handle input, nb::handle output, nb::handle cal
       {system_text(input), system_text(output), system_text(calibration), std::move(settings), external_data, {}});
 }
 
+nb::list run_quantize_blocks(nb::handle input, nb::handle output, std::string_view mode, bool compat, bool is_standard,
+                             int block_size, bool is_symmetric, int accuracy_level, int quant_type,
+                             std::set<std::string> op_types, std::set<std::string> excluded_names) {
+  Settings settings = {.mode = static_cast<Mode>(find_choice(mode, mode_names()).value()),
+                       .compat = compat,
+                       .target = is_standard ? Target::kOnnx : Target::kOrt,
+                       .method = compat ? Method::kRtn : Method::kSearch,
+                       .block_size = block_size,
+                       .is_symmetric = is_symmetric,
+                       .accuracy_level = accuracy_level == 0 ? std::nullopt : std::optional(accuracy_level),
+                       .quant_type = quant_type,
+                       .nodes = {std::move(op_types), {}, std::move(excluded_names)},
+                       .optimize = false,
+                       .refine = false};
+  settings.q8_blocks = settings.is_eight_bit();
+  return run_single_model({system_text(input), system_text(output), {}, std::move(settings), true, {}});
+}
+
+nb::list run_convert_to_half(nb::handle input, nb::handle output, const std::set<std::string>& op_types,
+                             std::set<std::string> names) {
+  Settings settings = {.mode = Mode::kFp16,
+                       .target = Target::kOrt,
+                       .op_block_list = {op_types.begin(), op_types.end()},
+                       .nodes = {{}, {}, std::move(names)},
+                       .optimize = false};
+  return run_single_model({system_text(input), system_text(output), {}, std::move(settings), true, {}});
+}
+
+void run_copy_model(nb::handle input, nb::handle output, bool external_data, const std::set<std::string>& half_ports) {
+  SingleModelOptions options = {system_text(input), system_text(output), {}, {}, external_data, {}};
+  without_gil([&](Signals& signals) {
+    options.observer = [&](std::uint64_t, std::uint64_t) { return !signals.raised(); };
+    copy_single_model(options, half_ports);
+    return true;
+  });
+}
+
 std::uint64_t run_parse_size(nb::handle name, nb::handle size) {
   const std::string flag = system_text(name);
   const std::string word = system_text(size);
@@ -106,6 +146,14 @@ NB_MODULE(_core, module) {
   module.def("quantize_static", onnxq::run_quantize_static, "input"_a, "output"_a, "calibration"_a, nanobind::kw_only(),
              "per_channel"_a, "reduce_range"_a, "is_signed"_a, "op_types"_a, "names"_a, "excluded_names"_a, "ranges"_a,
              "percentile"_a, "signed_activations"_a, "symmetric_activations"_a, "external_data"_a);
+  module.def("quantize_blocks", onnxq::run_quantize_blocks, "input"_a, "output"_a, nanobind::kw_only(), "mode"_a,
+             "compat"_a, "is_standard"_a, "block_size"_a, "is_symmetric"_a, "accuracy_level"_a, "quant_type"_a,
+             "op_types"_a, "excluded_names"_a);
+  module.def("convert_to_half", onnxq::run_convert_to_half, "input"_a, "output"_a, nanobind::kw_only(),
+             "blocked_op_types"_a, "blocked_names"_a);
+  module.def("copy_model", onnxq::run_copy_model, "input"_a, "output"_a, nanobind::kw_only(), "external_data"_a,
+             "half_ports"_a);
+  module.attr("COMPUTED_MATMUL") = onnxq::python_text(onnxq::compat::kComputedMatMul);
   module.def("parse_size", onnxq::run_parse_size);
   onnxq::bind_measure(module);
   onnxq::bind_repository(module);

@@ -20,11 +20,13 @@ bool has_shape(const Node& node, std::size_t least, std::size_t most, std::size_
   return std::ranges::count(std::span(node.inputs).first(least), kAbsent) == 0;
 }
 
-// For each value, whether it is float32 and a Conv's kernel, yet no weight. Empty if no Conv has such a kernel.
+// For each value, whether it is float32 and stands where a weight would, yet is none. Empty if there is no such value.
 std::vector<bool> find_computed_kernels(ScriptEditor& editor) {
+  const bool of_products = editor.settings().nodes.op_types.contains(std::string(kComputedMatMul));
   std::vector<ValueId> kernels;
   for_each_node(editor.model().graph, [&](const Node& node) {
-    if (node.is("Conv") && editor.weight(node.input(1)) == nullptr) kernels.push_back(node.input(1));
+    if ((node.is("Conv") || (of_products && node.is("MatMul"))) && editor.weight(node.input(1)) == nullptr)
+      kernels.push_back(node.input(1));
   });
   if (kernels.empty()) return {};
   const std::vector<InferredType> types = infer_types(editor.model());
@@ -145,8 +147,11 @@ class EightBitRewriter {
   }
 
   bool matmul(Node& node) {
+    if (!has_shape(node, 2, 2)) return false;
     const ValueId b = node.input(1);
-    const Weight* weight = has_shape(node, 2, 2) ? quantizable(b, 1) : nullptr;
+    if (editor_.weight(b) == nullptr && settings_.nodes.op_types.contains(std::string(kComputedMatMul)))
+      return with_computed_kernel(node, "MatMulInteger");
+    const Weight* weight = quantizable(b, 1);
     if (weight == nullptr) return false;
 
     const std::int64_t rank = weight->stored->rank();
@@ -178,7 +183,7 @@ class EightBitRewriter {
   }
 
   // onnxruntime quantizes a kernel that is no initializer as it does an activation.
-  bool conv_with_computed_kernel(const Node& node) {
+  bool with_computed_kernel(const Node& node, std::string_view integer_op) {
     const ValueId kernel = node.input(1);
     if (!integer_ops_ || kernel >= float_kernels_.size() || !float_kernels_[kernel]) return false;
     if (node.input(2) != kAbsent) {
@@ -187,14 +192,14 @@ class EightBitRewriter {
     }
     if (!suits_as_activation(node.input(0)) || !suits_as_activation(kernel)) return false;
     const QuantizedValue x = forms_.quantize(node.input(0));
-    emit_integer_product(node, "ConvInteger", x, forms_.quantize(kernel), node.output());
+    emit_integer_product(node, integer_op, x, forms_.quantize(kernel), node.output());
     return true;
   }
 
   bool conv(Node& node) {
     if (!has_shape(node, 2, 3) || !has_typed_input(node)) return false;
     const ValueId kernel = node.input(1);
-    if (editor_.weight(kernel) == nullptr) return conv_with_computed_kernel(node);
+    if (editor_.weight(kernel) == nullptr) return with_computed_kernel(node, "ConvInteger");
     const Weight* weight = quantizable(kernel, 3);
     if (weight == nullptr) return false;
     const Request request = chosen(/*per_channel=*/false);

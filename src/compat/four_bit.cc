@@ -46,7 +46,7 @@ std::vector<Attribute> attributes_for(const Settings& settings, const Dims& dims
 TensorPtr quantizable_matrix(ScriptEditor& editor, const Node& node) {
   if (!node.is("MatMul") || node.inputs.size() != 2 || node.input(0) == kAbsent) return nullptr;
   const Weight* weight = editor.weight(node.input(1));
-  if (weight == nullptr) return nullptr;
+  if (weight == nullptr || !editor.settings().nodes.allows(node.op_type, node.name)) return nullptr;
   if (weight->stored->rank() != 2) {
     editor.keep(node.input(1), "--compat packs only weights of rank 2 into 4 bits");
     return nullptr;

@@ -22,7 +22,7 @@ constexpr std::int64_t kBroadcastingOpset = 7;
 void warn_of_idle_choices(ScriptEditor& editor) {
   const NodeChoice& choice = editor.settings().nodes;
   for (const std::string& op_type : choice.op_types) {
-    if (std::ranges::count(compat::kEightBitOperators, op_type) != 0) continue;
+    if (std::ranges::count(compat::kEightBitOperators, op_type) != 0 || op_type == compat::kComputedMatMul) continue;
     editor.warn(formatted("listing the operator {} has no effect: dynamic quantization rewrites {}", quote(op_type),
                           joined(compat::kEightBitOperators)));
   }

@@ -17,6 +17,8 @@ inline constexpr std::int64_t kIntegerOpset = 11;
 // What rewrite_eight_bit() has rules for.
 inline constexpr std::array<std::string_view, 7> kEightBitOperators = {
     "MatMul", "Conv", "Gather", "Transpose", "LSTM", "Attention", "EmbedLayerNormalization"};
+// Among the chosen operators, this stands for a MatMul whose second input is computed. It is never chosen by default.
+inline constexpr std::string_view kComputedMatMul = "MatMul of computed values";
 
 // An operator of the model that would be invalid, or mean something else, in kIntegerOpset. Empty if there is none.
 std::string obstacle_to_relabelling(const ModelGraph& model);

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "compat/half_ports.h"
+#include "formats/onnx/save.h"
 #include "io/output_folder.h"
 #include "platform/system_errors.h"
 #include "run/variants.h"
@@ -14,10 +16,26 @@
 namespace onnxq {
 namespace {
 
-std::vector<std::string> run(const SingleModelOptions& options) {
+void check_output(const SingleModelOptions& options) {
   if (!options.output.has_filename()) {
     fail_usage(formatted("{}: the output needs a file's name, not a folder's", printable_path(options.output)));
   }
+}
+
+TensorStorage storage_of(const SingleModelOptions& options) {
+  return options.external_data ? TensorStorage::kSoleDataFile : TensorStorage::kInline;
+}
+
+// onnxruntime saves a model with every domain that it knows, in versions that an older runtime refuses.
+void drop_unused_imports(ModelGraph& model) {
+  if (!model.functions.empty()) return;
+  std::set<std::string> used = {"", "ai.onnx"};
+  for_each_node(model.graph, [&](const Node& node) { used.insert(node.domain); });
+  std::erase_if(model.opsets, [&](const OpsetImport& import) { return !used.contains(import.domain); });
+}
+
+std::vector<std::string> run(const SingleModelOptions& options) {
+  check_output(options);
   Workers workers(0, QuantizeOptions().memory, options.observer);
   OutputFolder folder(options.output.parent_path(), workers);
   LoadedModel loaded = read_model(options.input);
@@ -25,8 +43,7 @@ std::vector<std::string> run(const SingleModelOptions& options) {
 
   std::optional<Calibration> calibration;
   if (!options.calibration.empty()) calibration.emplace(options.calibration);
-  const VariantRequest request{options.settings, options.output,
-                               options.external_data ? TensorStorage::kSoleDataFile : TensorStorage::kInline};
+  const VariantRequest request{options.settings, options.output, storage_of(options)};
   std::vector<BuiltVariant> built =
       build_variants(std::move(loaded), calibration ? &*calibration : nullptr, std::array{request},
                      std::numeric_limits<std::uint64_t>::max(), &folder, workers);
@@ -47,6 +64,17 @@ std::vector<std::string> run(const SingleModelOptions& options) {
 
 std::vector<std::string> quantize_single_model(const SingleModelOptions& options) {
   return with_system_errors([&] { return run(options); });
+}
+
+void copy_single_model(const SingleModelOptions& options, const std::set<std::string>& half_ports) {
+  with_system_errors([&] {
+    check_output(options);
+    Workers workers(0, QuantizeOptions().memory, options.observer);
+    LoadedModel loaded = read_model(options.input);
+    if (!half_ports.empty()) compat::narrow_ports(loaded.model, half_ports);
+    drop_unused_imports(loaded.model);
+    save_model(loaded, options.output, std::numeric_limits<std::uint64_t>::max(), storage_of(options), workers);
+  });
 }
 
 }  // namespace onnxq

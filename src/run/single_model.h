@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,9 @@ struct SingleModelOptions {
 
 // For the stand-ins for onnxruntime's functions. Returns the warnings.
 std::vector<std::string> quantize_single_model(const SingleModelOptions& options);
+
+// Writes the model again, without imports that it does not use, and with the inputs and outputs in `half_ports` in
+// float16. It takes no settings, and its output cannot be its input.
+void copy_single_model(const SingleModelOptions& options, const std::set<std::string>& half_ports);
 
 }  // namespace onnxq

@@ -16,6 +16,20 @@ def two_layers():
     return g.model()
 
 
+def self_attention():
+    """Two products with weights, "query" and "key", and two of activations, "scores" and "mix"."""
+    g = Graph("main", np.random.RandomState(0))
+    x = g.input("x", ["rows", 64])
+    query, key = g.linear(x, "wq", 64, 64), g.linear(x, "wk", 64, 64)
+    scores = g.op("MatMul", query, g.op("Transpose", key, perm=[1, 0]))
+    g.output(g.op("MatMul", g.op("Softmax", g.op("Mul", scores, g.constant(0.05))), x), ["rows", 64])
+    for node, name in zip(
+        [node for node in g.nodes if node.op_type == "MatMul"], ["query", "key", "scores", "mix"], strict=True
+    ):
+        node.name = name
+    return g.model()
+
+
 def save_slow_model(folder):
     """A gigabyte of zeros in a sparse file: time enough to be interrupted."""
     side = 16384

@@ -66,12 +66,6 @@ def test_the_inputs_data_file_is_never_lost(tmp_path, data, output, external):
     [
         ({"weight_type": QuantType.QInt4}, "QInt4"),
         ({"weight_type": "QInt8"}, "weight_type"),
-        ({"extra_options": {"MatMulConstBOnly": False}}, "MatMulConstBOnly"),
-        ({"extra_options": {"WeightSymmetric": False}}, "WeightSymmetric"),
-        ({"extra_options": {"WeightSymmetric": True}, "weight_type": QuantType.QUInt8}, "WeightSymmetric"),
-        ({"extra_options": {"ActivationSymmetric": True}}, "ActivationSymmetric"),
-        ({"extra_options": {"ForceQuantizeNoInputCheck": True}}, "ForceQuantizeNoInputCheck"),
-        ({"extra_options": {"MinimumRealRange": 1e-4}}, "MinimumRealRange"),
         ({"extra_options": {"TensorQuantOverrides": {"w1": [{"rmin": 0}]}}}, "TensorQuantOverrides"),
         ({"extra_options": {"EnableSubgraphs": True}}, "unknown key"),
     ],
@@ -82,14 +76,24 @@ def test_what_cannot_be_honoured_is_an_error(model, tmp_path, keywords, message)
     assert set(harness.contents(tmp_path)) == {"model.onnx"}
 
 
-def test_asymmetric_lstm_weights_are_refused(tmp_path):
-    with pytest.raises(onnxq.Error, match="WeightSymmetric"):
-        quantize_dynamic(
-            compat_graphs.build(compat_graphs.SOUND["lstms"]),
-            tmp_path / "out.onnx",
-            weight_type=QuantType.QUInt8,
-            extra_options={"WeightSymmetric": False},
-        )
+@pytest.mark.parametrize(
+    ("graph", "weight_type", "option", "value"),
+    [
+        ("gathers", QuantType.QInt8, "WeightSymmetric", False),
+        ("gathers", QuantType.QUInt8, "WeightSymmetric", True),
+        ("lstms", QuantType.QUInt8, "WeightSymmetric", False),
+        ("gathers", QuantType.QInt8, "ActivationSymmetric", True),
+        ("gathers", QuantType.QInt8, "ForceQuantizeNoInputCheck", True),
+        ("gathers", QuantType.QInt8, "MinimumRealRange", 1e-4),
+    ],
+)
+def test_what_only_trades_closeness_is_passed_over_aloud(tmp_path, caplog, graph, weight_type, option, value):
+    source = compat_graphs.build(compat_graphs.SOUND[graph])
+    quantize_dynamic(source, tmp_path / "plain.onnx", weight_type=weight_type)
+    assert option not in caplog.text
+    quantize_dynamic(source, tmp_path / "out.onnx", weight_type=weight_type, extra_options={option: value})
+    assert option in caplog.text
+    assert (tmp_path / "out.onnx").read_bytes() == (tmp_path / "plain.onnx").read_bytes()
 
 
 def test_wrong_paths_are_errors(model, tmp_path):

@@ -8,7 +8,8 @@ import pytest
 from compat_graphs import SOUND, UNSOUND, build
 from onnxq import compat
 from onnxruntime import quantization
-from package_models import two_layers
+from onnxruntime.quantization import matmul_4bits_quantizer, matmul_bnb4_quantizer
+from package_models import self_attention, two_layers
 from test_compat_oracle import OPERATORS, assert_identical, deep_recursion  # noqa: F401 (a fixture)
 
 SUBGRAPHS = {"EnableSubgraph": True}
@@ -100,8 +101,41 @@ def test_subgraphs_are_left_alone_by_default(compare):
 
 @pytest.mark.parametrize("name", ["gathers", "lstms", "convs", "conv_behind_custom_operator"])
 def test_the_extra_options_that_are_accepted(compare, name):
-    options = {key: values[-1] for key, values in compat._FIXED_DYNAMIC_OPTIONS.items()}
-    compare(build(SOUND[name]), extra_options={**options, "WeightSymmetric": True})
+    options = {"MinimumRealRange": None, "TensorQuantOverrides": {}, "extra.Sigmoid.nnapi": True}
+    compare(build(SOUND[name]), extra_options={**options, "WeightSymmetric": True, "CalibMovingAverage": True})
+
+
+def test_symmetric_activations_change_nothing_without_tables(compare, caplog):
+    compare(two_layers(), reduce_range=True, extra_options={"ActivationSymmetric": True})
+    assert not [record for record in caplog.records if record.name == "onnxq"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "quantized"), [({}, 4), ({"op_types_to_quantize": ["Conv"]}, 0), ({"nodes_to_exclude": ["scores"]}, 3)]
+)
+def test_products_of_two_activations(compare, keywords, quantized):
+    model = compare(self_attention(), extra_options={"MatMulConstBOnly": False}, **keywords)
+    assert len(harness.nodes(model, "MatMulInteger")) == quantized
+
+
+@pytest.mark.parametrize(
+    "keywords", [{}, {"block_size": 32, "is_symmetric": True, "accuracy_level": 4}, {"nodes_to_exclude": ["query"]}]
+)
+def test_four_bit_quantizer(tmp_path, keywords):
+    for module, name in ((compat, "ours.onnx"), (matmul_4bits_quantizer, "theirs.onnx")):
+        quantizer = module.MatMul4BitsQuantizer(self_attention(), **keywords)
+        quantizer.process()
+        quantizer.model.save_model_to_file(str(tmp_path / name))
+    assert_identical(onnx.load(tmp_path / "ours.onnx"), onnx.load(tmp_path / "theirs.onnx"))
+
+
+def test_bnb4_quantizer():
+    quantizers = [
+        module.MatMulBnb4Quantizer(self_attention(), 1, 64, ["query"]) for module in (compat, matmul_bnb4_quantizer)
+    ]
+    for quantizer in quantizers:
+        quantizer.process()
+    assert_identical(*(quantizer.model.model for quantizer in quantizers))
 
 
 def test_unsigned_weights_may_be_called_asymmetric(compare):

@@ -282,7 +282,7 @@ def test_quantize_static_has_the_signature_of_onnxruntime():
 
     theirs = [pair for pair in described(quantization.quantize_static) if not pair[0].startswith("calibration_")]
     theirs[theirs.index(("activation_type", "QInt8"))] = ("activation_type", "None")
-    assert [pair for pair in described(compat.quantize_static) if pair[0] != "calibration_data_reader"] == theirs
+    assert [pair for pair in described(compat.quantize_static) if not pair[0].startswith("calibration_")] == theirs
 
 
 @pytest.mark.parametrize("package", [compat, quantization], ids=["our enums", "their enums"])
@@ -332,9 +332,9 @@ def test_quantize_static_leaves_excluded_nodes_in_float(tmp_path):
     [
         ([], {}, "no feed"),
         ([{"other": np.zeros(1, np.float32)}], {}, "x"),
-        (pictures(0, 1), {"quant_format": compat.QuantFormat.QOperator}, "QDQ"),
+        (pictures(0, 1), {"quant_format": "QDQ"}, "quant_format"),
         (pictures(0, 1), {"weight_type": compat.QuantType.QInt4}, "weight_type"),
-        (pictures(0, 1), {"extra_options": {"SmoothQuant": True}}, "SmoothQuant"),
+        (pictures(0, 1), {"extra_options": {"QuantizeBias": False}}, "QuantizeBias"),
     ],
 )
 def test_quantize_static_refuses_what_it_cannot_honour(tmp_path, feeds, arguments, message):

@@ -66,7 +66,8 @@ class Tracer {
     }
     const Node* const blocked_around = blocked_by_;
     for (Node& node : graph.nodes) {
-      const bool is_blocked = settings_.blocks(node.op_type) || (settings_.compat && script_blocks(node));
+      const bool is_blocked = settings_.blocks(node.op_type) || settings_.nodes.excluded_names.contains(node.name) ||
+                              (settings_.compat && script_blocks(node));
       if (is_blocked && blocked_around == nullptr) blocked_by_ = &node;
       trace(node);
       blocked_by_ = blocked_around;
