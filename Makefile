@@ -51,7 +51,8 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-convert test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
 	bench-output bench-fusions bench-calibrated bench-convert bench-scale acceptance acceptance-optimize \
-	acceptance-backend acceptance-webgpu acceptance-convert test-webgpu bench-calibration-cost bench-closeness
+	acceptance-backend acceptance-webgpu acceptance-convert test-webgpu bench-calibration-cost bench-closeness \
+	bench-data-memory
 
 all: configure
 	cmake --build build -j $(JOBS) --target onnxq_cli
@@ -230,6 +231,9 @@ bench-speed bench-convert bench-output bench-fusions bench-quality bench-static 
 
 bench-calibration-cost: all python $(EXPORT)/.bench
 	PYTHONPATH=python $(EXPORT)/bin/python bench/calibration_cost.py $(BENCH_FLAGS)
+
+bench-data-memory: all python $(EXPORT)/.ready
+	PYTHONPATH=python $(EXPORT)/bin/python bench/data_memory.py $(BENCH_FLAGS)
 
 bench-calibrated bench-closeness: build/llama/.ready
 bench-convert: build/venv/builder/.ready

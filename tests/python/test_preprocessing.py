@@ -111,20 +111,21 @@ def test_a_fixed_size_that_the_processor_does_not_make_is_noted(tmp_path):
     assert "stretched" in notes[0]
 
 
+@pytest.mark.filterwarnings("ignore:At least one mel filter")
 @pytest.mark.parametrize(
-    ("name", "config", "port", "rank", "is_installed"),
+    ("name", "config", "port", "is_installed"),
     [
-        ("ASTFeatureExtractor", {"max_length": 32, "num_mel_bins": 16}, "input_values", 3, True),
-        ("SeamlessM4TFeatureExtractor", {}, "input_features", 3, True),
-        *(("WhisperFeatureExtractor", {"chunk_length": 1}, "input_features", 3, has_it) for has_it in (True, False)),
-        *(("Wav2Vec2FeatureExtractor", {}, "input_values", 2, has_it) for has_it in (True, False)),
+        ("ASTFeatureExtractor", {"max_length": 32}, "input_values", True),
+        ("SeamlessM4TFeatureExtractor", {}, "input_features", True),
+        *(("WhisperFeatureExtractor", {"chunk_length": 1}, "input_features", has_it) for has_it in (True, False)),
+        *(("Wav2Vec2FeatureExtractor", {}, "input_values", has_it) for has_it in (True, False)),
     ],
 )
-def test_sounds_are_those_of_transformers(tmp_path, request, name, config, port, rank, is_installed):
+def test_sounds_are_those_of_transformers(tmp_path, request, name, config, port, is_installed):
     expected = getattr(transformers, name)(**config)(WAVE, sampling_rate=16000, return_tensors="np")[port]
     if not is_installed:
         request.getfixturevalue("without_transformers")
-    spec = Input(port, np.dtype("f4"), (None,) * rank, ())
+    spec = Input(port, np.dtype("f4"), (None, *expected.shape[1:]), ())
     ours, notes = preprocessor(tmp_path, name, config, spec)
     assert (ours.kind(spec), notes) == ("audio", [])
     np.testing.assert_allclose(ours.audio(Clip(WAVE, 16000), spec)[port], expected, atol=1e-4)

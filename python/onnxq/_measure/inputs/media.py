@@ -86,24 +86,21 @@ class Preprocessor:
     def audio(self, clip: Clip, spec: Input) -> Tensors:
         wave = resample(clip.wave, clip.rate, self._rate)
         length = spec.shape[-1]
-        is_wave = spec.name == "input_values" and "num_mel_bins" not in self._config
         if processor := self._processor("audio"):
-            options = {}
-            if self._family == "whisper" and length:
-                options["max_length"] = length * processor.hop_length
-            made = self._run("audio", wave[:length] if is_wave else wave, **options)
+            options = {"max_length": length * processor.hop_length} if self._family == "whisper" and length else {}
+            made = self._run("audio", wave, **options)
             values = made.get(spec.name, next(iter(made.values())))
-            if not is_wave:
+            if _fits(values, spec) or values.size != len(wave):
                 return self._feed(spec, values, made)
-            wave = values.reshape(-1, values.shape[-1])[0]
+            # Still a wave, which the model takes in another length or with an axis for the channel.
+            wave = self._run("audio", wave[:length])[spec.name].ravel()
         elif self._family == "whisper":
             config = {"feature_size": spec.shape[1] or 80} | self._config
             return self._feed(spec, plain_media.whisper_features(wave, config, length)[None], {})
         else:
             wave = wave[:length]
-            wave = (
-                plain_media.normalised(wave) if self._config.get("do_normalize", self._family == "wav2vec2") else wave
-            )
+            if self._config.get("do_normalize", self._family == "wav2vec2"):
+                wave = plain_media.normalised(wave)
         shape = (1, *spec.sized(1)[1:-1], length or len(wave))
         heard = np.arange(shape[-1]) < len(wave)
         masks = {"attention_mask": heard[None], "padding_mask": heard[None]}
