@@ -133,6 +133,7 @@ def test_emulated_gpu_shows_what_loads_and_leaves_speed_to_the_table(quantized, 
     for name, setting in adapter_environment().items():
         monkeypatch.setenv(name, setting)
     report, results = on_device(folder, "webgpu")
+    assert not report["models"][0]["reference"]["device"]["problem"]
     assert report["device"]["runtime"] and any("emulated" in note for note in report["notes"])
     assert (results["q4"]["problem"], results["q4"]["estimated"], report["dtype"]) == (None, True, {"model": "q4"})
 

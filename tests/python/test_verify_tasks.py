@@ -154,6 +154,41 @@ def test_neighbours_are_lost_though_every_cosine_is_high(tmp_path):
     assert lost["task"]["accuracy"]["variant"]["value"] < 0.6 < 0.8 < lost["task"]["accuracy"]["reference"]["value"]
 
 
+def test_model_that_only_looks_like_an_embedder_keeps_its_distances(tmp_path):
+    model = lookup(embedding=np.arange(len(WORDS) + 1, dtype=np.float32))  # as many numbers as tokens
+    report, variant = verified(tmp_path, model, model, [" ".join(WORDS[count::-1]) for count in range(8)])
+    assert (variant["task"], variant["verdict"]) == (None, "good")
+    assert any("judged by distances alone" in note for note in report["notes"])
+
+
+def test_letters_of_a_ctc_model_are_merged_into_words(tmp_path):
+    def listener(*frames):
+        net = models.Net()
+        level = net.op("ReduceMean", "input_values", keepdims=0)
+        net.op("Add", net.tensor("letters", 9 * np.eye(4, dtype=np.float32)[None, list(frames)]), level, out="logits")
+        return net.model(
+            [models.value("input_values", models.F32, 1, "n")], [models.value("logits", models.F32, 1, 7, 4)]
+        )
+
+    models.write_json(tmp_path / "config.json", {"architectures": ["TinyForCTC"], "pad_token_id": 0})
+    models.write_json(tmp_path / "vocab.json", {"<pad>": 0, "|": 1, "A": 2, "L": 3})
+    models.save(listener(2, 2, 3, 0, 3, 1, 2), tmp_path / "model.onnx")
+    models.save(listener(2, 2, 3, 3, 3, 1, 2), tmp_path / "model_q4.onnx")
+    soundfile.write(tmp_path / "a.wav", np.zeros(800), 16000)
+    task = verify(tmp_path, data=tmp_path / "a.wav", layers=False)["models"][0]["variants"][0]["task"]
+    assert (task["examples"][0]["expected"], task["examples"][0]["actual"], task["count"]) == ("ALL A", "AL A", 1)
+
+
+def test_pixels_of_a_map_are_counted(tmp_path):
+    classes = np.arange(16).reshape(4, 4) % 3
+    maps = [np.eye(3)[one].transpose(2, 0, 1) for one in (classes, np.where(np.eye(4), (classes + 1) % 3, classes))]
+    models.save(constants("picture", logits=maps[1:]), tmp_path / "model_q4.onnx")
+    np.savez(tmp_path / "a.npz", picture=[[0]])
+    models.save(constants("picture", logits=maps[:1]), tmp_path / "model.onnx")
+    task = verify(tmp_path, data=tmp_path / "a.npz", layers=False)["models"][0]["variants"][0]["task"]
+    assert (task["count"], task["total"]) == (4, 16)
+
+
 def test_boxes_match_by_class_and_overlap_in_any_order(tmp_path):
     cat, dog, faint_dog, nothing = [9, 0, 0], [0, 9, 0], [0, 2.5, 0], [0, 0, 9]
     left, right, nudged = [0.2, 0.5, 0.2, 0.2], [0.8, 0.5, 0.2, 0.2], [0.22, 0.5, 0.2, 0.2]

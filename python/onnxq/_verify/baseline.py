@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ class Baseline:
 
     def __init__(self, session: Session, inputs: Inputs, scratch: Path) -> None:
         self.inputs = inputs
+        self.notes: list[str] = []
         self._expected, self._answers, variation = Shelf(scratch), list[Any](), Variation()
         outputs = inputs.samples[0].play(session)
         self.kinds = metrics.output_kinds(outputs, inputs.speech)
@@ -40,13 +42,29 @@ class Baseline:
                 own.add(sample, outputs, outputs)
                 for collector in (variation.add, spread.add, self._expected.append):
                     collector(outputs)
-                if self.task:
-                    self._answers.append(self.task.answer(index, sample, outputs, session))
+                with self._trying_task(session.path):
+                    if self.task:
+                        self._answers.append(self.task.answer(index, sample, outputs, session))
             self.own_metrics = metrics.worst(own.result())
         except metrics.MismatchError as error:
             raise Error(f"{session.path}: {error.message}", "verify compares tensors of numbers") from error
+        with self._trying_task(session.path):
+            if self.task:
+                self.task.result(self._answers, self._answers)
+                self.notes += self.task.notes.values()
         self._varying, self._spread_db = variation.varying, spread.decibels()
         self.responds = bool(self._varying or responding(inputs.samples[-1], outputs, session))
+
+    @contextlib.contextmanager
+    def _trying_task(self, path: Path) -> Iterator[None]:
+        """A model may only look as if it did a task. Its distances still hold."""
+        try:
+            yield
+        except (Error, ValueError, IndexError, KeyError, TypeError) as error:
+            assert self.task
+            reason = error.message if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+            self.notes.append(f"{path.name} is judged by distances alone, as its {self.task.name} failed: {reason}")
+            self.task = None
 
     def compare(
         self, samples: Sequence[Sample], run: Session, keep: Shelf | None = None

@@ -72,7 +72,8 @@ def check_order(reference: InspectReport, variants: Sequence[InspectReport]) -> 
         other = Path(variant["path"])
         if path.samefile(other):
             raise Error(f"{path} is given as the float model and as its variant", "name a quantized file after it")
-        if own < _exactness(variant):
+        is_named_rightly = dtype_of(other) and not dtype_of(path)
+        if own < _exactness(variant) and not is_named_rightly:
             raise Error(
                 f"{path} is given as the float model, but it looks like a variant of {other}",
                 "swap them: the float model comes first",

@@ -122,7 +122,7 @@ class _Evaluation:
                 self._explain(probe, session, variant, effects)
         if chain and chain.variants:
             self.report.chains.append(chain)
-        self.report.notes += baseline.task.notes.values() if baseline.task else ()
+        self.report.notes += baseline.notes
 
     def _open(self, variant: Variant) -> ApartSession | None:
         variant.size = Path(variant.path).stat().st_size

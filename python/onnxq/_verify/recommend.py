@@ -38,13 +38,13 @@ def _choose(model: Model, fit: list[Variant], device: str | None) -> None:
     best = next(iter(quick or ([] if float_runs else usable)), model.reference)
 
     if best is not model.reference:
-        reasons = [f"{best.label} is the smallest that passes{' and is no slower than float' * bool(device and quick)}"]
+        reasons = [f"{best.label} is the smallest that passes{' and is fast enough' * bool(device and quick)}"]
         reasons += [f"on {device} it {speed_text(best.device)}"] if best.device else []
         reasons += [] if best.certain else ["more samples are needed to be sure of it"]
     elif not float_runs:
         reasons = [f"nothing that passes runs on {device}, and neither does the float model"]
     else:
-        reasons = [f"no smaller variant {f'both passes and is as fast on {device}' if smaller else 'passes'}"]
+        reasons = [f"no smaller variant {f'both passes and is fast enough on {device}' if smaller else 'passes'}"]
     for other in smaller:
         if other.size < best.size and other.device:
             what = "cannot be used" if other.device.problem else speed_text(other.device)

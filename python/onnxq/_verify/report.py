@@ -76,8 +76,8 @@ class TaskResult:
     name: str
     measure: str  # what ``changed`` is a share of
     changed: Share
-    count: float
-    total: float
+    count: int
+    total: int
     samples: int
     limits: list[float]  # the largest ``changed`` that is good, and that is fair
     outputs: list[str]  # those that matter only through the task
@@ -100,7 +100,7 @@ class DeviceResult:
 @dataclass
 class Device:
     name: str
-    runtime: str | None  # the one that ran the files; None if all is estimated
+    runtime: str | None  # the client's, if it ran the files
 
 
 @dataclass

@@ -35,8 +35,7 @@ def interval_text(share: Share) -> str:
 
 
 def change_text(task: TaskResult) -> str:
-    count, total = (f"{number:.1f}".removesuffix(".0") for number in (task.count, task.total))
-    return f"{count} of {total} {task.measure} ({percent(task.changed.value)})"
+    return f"{task.count} of {task.total} {task.measure} ({percent(task.changed.value)})"
 
 
 def accuracy_text(accuracy: Accuracy) -> str:

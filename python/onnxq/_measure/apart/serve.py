@@ -32,10 +32,11 @@ class _Server:
 
 def main() -> None:
     server = _Server()
-    while True:
-        try:
-            send(sys.stdout.buffer, *server.answer(*receive(sys.stdin.buffer)))
-        except RunError as error:
-            send(sys.stdout.buffer, {"error": str(error.__cause__ or error.message).strip()}, {})
-        except EOFError:
-            return
+    with open(sys.stdout.fileno(), "wb", closefd=False) as replies:  # sys.stdout may be raw, and write only a part
+        while True:
+            try:
+                send(replies, *server.answer(*receive(sys.stdin.buffer)))
+            except RunError as error:
+                send(replies, {"error": str(error.__cause__ or error.message).strip()}, {})
+            except EOFError:
+                return

@@ -51,6 +51,8 @@ class _Process:
         except (EOFError, OSError):
             status = self._process.wait()
             raise _Failure(f"no result after {patience:.0f} s" if expired.is_set() else self._death(status)) from None
+        except ValueError as error:
+            raise _Failure(f"the runtime's answer is garbled: {error}") from None
         finally:
             timer.cancel()
         if "error" in reply:

@@ -6,10 +6,10 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from ..._files import scratch_folder
 from ..._measure.apart.sessions import Runtime
 from ...errors import Error
 
@@ -56,8 +56,8 @@ def _installed(name: str, progress: Callable[[str], None]) -> Path:
         progress(f"downloading {name} with npm")
         try:
             cache.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=cache, prefix=".partial-") as scratch:
-                partial = Path(scratch, "project")
+            with scratch_folder(cache) as scratch:
+                partial = scratch / "project"
                 flags = ["--prefix", str(partial), "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=0"]
                 subprocess.run(
                     [npm, "install", *flags, wanted], check=True, capture_output=True, timeout=_INSTALL_SECONDS

@@ -4,6 +4,7 @@ import fs from "node:fs";
 import { createRequire } from "node:module";
 import path from "node:path";
 import { pathToFileURL } from "node:url";
+import v8 from "node:v8";
 
 const ARRAYS = {
   bool: Uint8Array,
@@ -51,7 +52,9 @@ function send(reply, outputs = {}) {
   const tensors = numeric.map(([name, { type, dims }]) => ({ name, type, shape: dims }));
   const text = Buffer.from(JSON.stringify({ ...reply, tensors }));
   fs.writeFileSync(1, `onnxq ${String(text.length).padStart(9, "0")}\n${text}`);
-  for (const [, { data }] of numeric) fs.writeFileSync(1, new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+  for (const [, { data }] of numeric) {
+    fs.writeFileSync(1, new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+  }
 }
 
 const importFile = (file) => import(pathToFileURL(file));
@@ -104,6 +107,8 @@ let last = {};
 async function answer(request) {
   if (!ort) {
     software = device === "webgpu" && (await provideWebGpu());
+    // Nothing is timed on an emulated GPU, which needs the cores that V8 would take to optimise.
+    if (software) for (const flag of ["--no-wasm-tier-up", "--no-wasm-dynamic-tiering"]) v8.setFlagsFromString(flag);
     ort = device === "cpu" ? createRequire(import.meta.url)(runtimePackage) : await importWebRuntime();
   }
   const feed = Object.fromEntries(request.tensors.map((one) => [one.name, readTensor(ort, one)]));

@@ -34,7 +34,7 @@ def task_of(inputs: Inputs, outputs: Tensors) -> Task[Any] | None:
             return None
         if {*sample.feed} & {"attention_mask", "position_ids", "token_type_ids"}:
             return None  # they were given for the tokens that are there, and do not grow with new ones
-        return Transcription(inputs, "logits") if "audio" in inputs.kinds else Generation(inputs)
+        return Transcription(inputs, "logits") if inputs.encoder and "audio" in inputs.kinds else Generation(inputs)
     if len(logits) == 3 and shapes.get("pred_boxes") == (*logits[:2], 4) and logits[2] > 1:
         return Detection(inputs)
     if {"start_logits", "end_logits"} <= set(shapes) and all(

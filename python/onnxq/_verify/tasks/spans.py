@@ -44,7 +44,8 @@ class Entities(Task[list[Entity]]):
 
     def cases(self, expected: list[list[Entity]], actual: list[list[Entity]]) -> Iterator[Case]:
         for index, (want, got) in enumerate(zip(expected, actual, strict=True)):
-            tally, truth = unmatched(want, got), self._truth(index)
+            most, truth = max(len(want), len(got)), self._truth(index)
+            tally = Tally(most - len({*want} & {*got}), most)  # one that was replaced counts once
             reference = "" if truth is None else self._listed(index, truth)
             texts = self._listed(index, want), self._listed(index, got)
             yield Case(tally, self.example(index, *texts, tally.wrong, reference))
