@@ -4,6 +4,7 @@ import pytest
 import verify_models as models
 from browser import HOSTILE, measure
 from onnxq._verify import verify
+from onnxq._verify.examples import _marked_list
 from onnxq._verify.naming import model_name
 from verify_tables import labels, lookup, table, verified
 
@@ -90,3 +91,8 @@ def test_examples_and_reasons_are_shown_as_text_without_a_local_path(tmp_path):
 def test_name_is_never_a_path(tmp_path, folder, config, name):
     models.write_json(tmp_path / folder / "config.json", config)
     assert model_name(tmp_path / folder, tmp_path / folder / "onnx/model.onnx") == name
+
+
+def test_list_marks_the_items_that_moved_and_not_those_with_another_score():
+    marked = _marked_list("1. (3.10) a\n2. (2.00) <b>\n3. (1.00) c", "1. (-3.50) a\n2. (2.00) c")
+    assert marked == "1. (3.10) a\n<mark>2. (2.00) &lt;b&gt;</mark>\n<mark>3. (1.00) c</mark>"

@@ -81,6 +81,14 @@ def test_verdict(kl, flips, total, mistakes, verdict):
     assert judged(kl, flips, total, mistakes) == verdict
 
 
+@pytest.mark.parametrize(("other", "grade"), [("cross_attentions.0", "good"), ("last_hidden_state", "poor")])
+def test_maps_of_attention_do_not_overrule_the_task(other, grade):
+    task = TaskResult("", "", intervals.share(trials(0, 16)), 0, 16, 16, [0.05, 0.15], ["logits"])
+    outputs = {"logits": {"kl": 0.01}, other: {"cosine": 0.9}}
+    variant = Variant("q4", "q4", "", metrics={"kl": 0.01, "cosine": 0.9}, outputs=outputs, task=task)
+    assert verdict_of(variant).grade == grade
+
+
 def test_halves_that_fail_together_are_not_both_recommended():
     def model(name, **verdicts):
         variants = [Variant(one, one, "", int(one[1:]), verdict=verdict) for one, verdict in verdicts.items()]

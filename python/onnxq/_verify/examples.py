@@ -9,6 +9,8 @@ from .._measure.html import cells, escape, html_table
 from .report import Example, Model, TaskResult, Variant
 from .wording import change_text, interval_text
 
+_COMPARED_CHARACTERS = 40  # of an item in a list, whose end may be cut at another place
+
 
 def task_section(model: Model) -> str:
     judged = [(variant, variant.task) for variant in model.variants if variant.task]
@@ -49,6 +51,8 @@ def _row(example: Example) -> str:
     if example.first_difference is not None:
         want, got = (_parted(example.shared, text) for text in (example.expected, example.actual))
         got += f"<small>differs from token {example.first_difference + 1}</small>"
+    elif example.changed and "\n" in example.expected + example.actual:
+        want, got = _marked_list(example.expected, example.actual), _marked_list(example.actual, example.expected)
     elif example.changed:
         want, got = _marked(example.expected, example.actual)
     else:
@@ -73,6 +77,19 @@ def _marked(first: str, second: str) -> tuple[str, str]:
     return (
         "".join(piece(left[start:end], change) for change, start, end, _, _ in edits),
         "".join(piece(right[start:end], change) for change, _, _, start, end in edits),
+    )
+
+
+def _marked_list(own: str, other: str) -> str:
+    """Marks the items that the other list does not have in that place. Their scores may differ."""
+
+    def gist(item: str) -> str:
+        return re.sub(r"\([-\d.%]+\) ", "", item)[:_COMPARED_CHARACTERS]
+
+    others = dict(enumerate(map(gist, other.split("\n"))))
+    return "\n".join(
+        escape(item) if gist(item) == others.get(place) else f"<mark>{escape(item)}</mark>"
+        for place, item in enumerate(own.split("\n"))
     )
 
 

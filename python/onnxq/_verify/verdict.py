@@ -50,15 +50,19 @@ class _Range(NamedTuple):
 def verdict_of(variant: Variant) -> Verdict:
     metrics, task = variant.metrics, variant.task
     is_encoder = "kl" in metrics and not any("kl" in output for output in variant.outputs.values())
+    outputs = variant.outputs
     if is_encoder:
         metrics = {"kl": metrics["kl"]}  # its output matters only through its decoder
+    elif task:  # maps of attention show how the answers came about, and move far more than those do
+        outputs = {name: own for name, own in outputs.items() if "attentions" not in name}
+        metrics = worst(outputs)
     distance, why = _by_distance(metrics)
     if task is None or not task.total:
         silent = f"; the samples gave the {task.name} nothing to count" if task else ""
         return Verdict(_GRADES[distance], why + silent, task is None or distance == _POOR)
 
     grades, reasons = _by_task(task, distance)
-    others = worst({name: own for name, own in variant.outputs.items() if name not in task.outputs})
+    others = worst({name: own for name, own in outputs.items() if name not in task.outputs})
     floor, why_floor = _by_distance(({} if task.outputs else metrics) if is_encoder else others)
     if floor > _grade(task.changed.value, task.limits):
         reasons.append(why_floor)
