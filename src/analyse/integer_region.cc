@@ -53,7 +53,7 @@ ValueId after_clamp(const Usage& usage, ValueId value) {
 }
 
 std::optional<IntegerNode> as_unweighted_node(const Usage& usage, const Node& node) {
-  const auto* const known = std::ranges::find(kOperators, node.op_type, &Operator::op_type);
+  const auto known = std::ranges::find(kOperators, node.op_type, &Operator::op_type);
   if (known == kOperators.end() || !node.is_standard() || node.inputs.empty() || node.outputs.empty() ||
       (node.outputs.size() > 1 && !node.is("Split")) || std::ranges::count(node.outputs, kAbsent) > 0) {
     return std::nullopt;

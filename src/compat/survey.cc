@@ -31,7 +31,7 @@ bool changes_form(const Node& node, std::int64_t opset) {
   if (!node.is_standard()) return false;
   if (node.op_type == "BatchNormalization") return node.attribute("spatial") != nullptr;
   if (node.op_type == "Dropout") return opset < 10 && node.output(1) != kAbsent;  // The mask becomes boolean.
-  const auto* change = std::ranges::find(kFormChanges, node.op_type, &FormChange::op_type);
+  const auto change = std::ranges::find(kFormChanges, node.op_type, &FormChange::op_type);
   return change != kFormChanges.end() && opset < change->opset;
 }
 

@@ -148,7 +148,7 @@ class Inference {
       return wrapped(type != nullptr && !type->types.empty() ? declared_type(type->types.front()) : first);
     }
 
-    const auto* const rule = std::ranges::find(kTypedByAttribute, op, &TypedByAttribute::op_type);
+    const auto rule = std::ranges::find(kTypedByAttribute, op, &TypedByAttribute::op_type);
     if (rule == kTypedByAttribute.end()) return {};
     if (const std::int64_t number = node.int_or(rule->attribute, 0); number != 0) return numbered_type(number);
     const ValueId like = rule->like_input < 0 ? kAbsent : node.input(static_cast<std::size_t>(rule->like_input));

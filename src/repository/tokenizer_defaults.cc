@@ -43,7 +43,7 @@ void add_tokenizer_defaults(Json& config, const Json& tokens, std::string_view m
     if (token.is_string() && !config.contains(key)) config[key] = token;
   }
   const Json named = config.value("tokenizer_class", Json());
-  const auto* family = std::ranges::find_if(kFamilies, [&](const Family& one) {
+  const auto family = std::ranges::find_if(kFamilies, [&](const Family& one) {
     return named.is_string() ? named.get<std::string>().starts_with(one.tokenizer) : one.model_type == model_type;
   });
   if (family == kFamilies.end()) return;
