@@ -56,8 +56,7 @@ void refuse_if_quantized(const Config& config) {
 BuiltCheckpoint build_checkpoint(const std::filesystem::path& folder, const BuildOptions& options) {
   const Config config = Config::read(file_in(folder, "config.json"));
   refuse_if_quantized(config);
-  const auto architecture =
-      std::ranges::find(kArchitectures, config.text("model_type", ""), &Architecture::model_type);
+  const auto architecture = std::ranges::find(kArchitectures, config.text("model_type", ""), &Architecture::model_type);
   if (architecture == kArchitectures.end()) config.refuse("model_type");
   config.require_none("per_layer_config");
   config.require_none("pruned_heads");

@@ -41,7 +41,7 @@ class ScaledBytes final : public Bytes {
     while (!values.empty()) {
       const std::span<const float> factors = std::span(factors_).subspan(first / run_ % factors_.size());
       const std::span<float> part =
-          values.first(std::min(values.size(), run_ == 1 ? factors.size() : run_ - first % run_));
+          values.first(std::min<std::uint64_t>(values.size(), run_ == 1 ? factors.size() : run_ - first % run_));
       if (run_ == 1) {
         std::ranges::transform(part, factors, part.begin(), std::multiplies<>());
       } else {
@@ -71,7 +71,7 @@ class ReorderedBytes final : public Bytes {
     for (std::uint64_t buffered = 0; !out.empty();) {
       const std::uint64_t start = offset - offset % round;
       const std::uint64_t from = start + order_[offset % round / part_] * part_ + offset % part_;
-      const std::span<std::byte> piece = out.first(std::min(out.size(), part_ - offset % part_));
+      const std::span<std::byte> piece = out.first(std::min<std::uint64_t>(out.size(), part_ - offset % part_));
       if (round > kBufferBytes) {
         source_->read(from, piece);
       } else {
@@ -106,8 +106,9 @@ class JoinedBytes final : public Bytes {
     std::vector<std::byte> buffer;
     while (!out.empty()) {
       const std::uint64_t column = offset % row_;
-      const std::uint64_t rows = column == 0 ? std::min(out.size(), kBufferBytes) / row_ : 0;
-      const std::span<std::byte> piece = out.first(rows > 0 ? rows * row_ : std::min(out.size(), row_ - column));
+      const std::uint64_t rows = column == 0 ? std::min<std::uint64_t>(out.size(), kBufferBytes) / row_ : 0;
+      const std::span<std::byte> piece =
+          out.first(rows > 0 ? rows * row_ : std::min<std::uint64_t>(out.size(), row_ - column));
       std::uint64_t start = 0;
       for (const BytesPtr& source : sources_) {
         const std::uint64_t width = source->size() / rows_;
