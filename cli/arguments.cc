@@ -22,7 +22,7 @@ constexpr auto kVerbs =
 
 constexpr std::string_view kScript = "The Transformers.js script's spellings";
 constexpr const char* kConverting = "Converting";
-constexpr const char* kCalibrating = "Calibrating in the same run (Python package)";
+constexpr const char* kCalibrating = "Calibrating in the same run (Python or npm package)";
 constexpr std::string_view kInputHelp = "A model, a folder of models, or a repository with an onnx/ folder";
 
 constexpr std::string_view kOverview = R"(onnxq quantizes ONNX models for ONNX Runtime and Transformers.js.
@@ -234,7 +234,7 @@ Command parse_convert(std::span<const std::string> arguments) {
   ConvertCommand command = {.arguments = {arguments.begin(), arguments.end()}};
   ConvertOptions& options = command.options;
   std::string model;
-  app.add_option("MODEL", model, "A folder or, with the Python package, a name or URL on the Hugging Face Hub")
+  app.add_option("MODEL", model, "A folder or, with the Python or npm package, a name or URL on the Hugging Face Hub")
       ->option_text(" ")
       ->required();
   const auto declare_flag = [&](const char* flag, bool& target, bool value, const char* help) {
@@ -250,9 +250,9 @@ Command parse_convert(std::span<const std::string> arguments) {
                                     ->option_text("REV")
                                     ->take_last()
                                     ->group(kConverting);
-  declare_flag("--export", command.needs_python, true,
+  declare_flag("--export", command.asks_for_export, true,
                "Export the checkpoint with PyTorch, even if onnxq could build it");
-  declare_flag("--trust-remote-code", command.needs_python, true, "Run Python code that comes with the model");
+  declare_flag("--trust-remote-code", command.asks_for_export, true, "Run Python code that comes with the model");
   Flags flags(app);
   flags.declare_all(&Option::quantize);
   declare_json(app, command.json);
@@ -266,8 +266,9 @@ Command parse_convert(std::span<const std::string> arguments) {
   command.calibrate = calibrate.choice(options);
   if (command.calibrate && !options.writes_variants)
     fail_usage("--calibrate is for the variants, and --float-only writes none", "give one of them");
-  if (std::error_code ignored; revision->count() > 0 || !std::filesystem::is_directory(model, ignored))
-    command.needs_python = true;
+  if (revision->count() > 0) command.revision = revision->results().back();
+  std::error_code ignored;
+  command.needs_python = command.asks_for_export || command.revision || !std::filesystem::is_directory(model, ignored);
   return command;
 }
 

@@ -34,6 +34,8 @@ struct ConvertCommand {
   ConvertOptions options;
   bool json = false;
   std::optional<SampleChoice> calibrate;
+  std::optional<std::string> revision;
+  bool asks_for_export = false;
   bool needs_python = false;           // For a download, or an export that was asked for.
   std::vector<std::string> arguments;  // With the verb.
 };

@@ -127,11 +127,21 @@ int run_command_line(std::span<const std::string> arguments, const std::function
 
 BuildOutcome run_build(std::span<const std::string> arguments, const std::string& base_model,
                        const FileTexts& more_files, const std::function<bool()>& interrupted, Calibrator& calibrator) {
+  ConvertCommand command;
+  const int status = exit_status([&] {
+    command = std::get<ConvertCommand>(parse_arguments(arguments));
+    return std::string();
+  });
+  if (status != 0) return {.status = status};
+  command.options.base_model = base_model;
+  command.options.more_files = more_files;
+  return run_build(command, interrupted, calibrator);
+}
+
+BuildOutcome run_build(const ConvertCommand& command, const std::function<bool()>& interrupted,
+                       Calibrator& calibrator) {
   BuildOutcome outcome;
   outcome.status = exit_status([&] {
-    auto command = std::get<ConvertCommand>(parse_arguments(arguments));
-    command.options.base_model = base_model;
-    command.options.more_files = more_files;
     const auto work = [&](const ConvertOptions& options) {
       return command.calibrate ? convert_calibrated(options, *command.calibrate, calibrator) : convert(options);
     };

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "arguments.h"
 #include "calibrating.h"
 #include "repository/new_repository.h"
 
@@ -27,5 +28,7 @@ struct BuildOutcome {
 // `onnxq convert` of a folder, for the Python package: it never hands over. The other two are ConvertOptions'.
 BuildOutcome run_build(std::span<const std::string> arguments, const std::string& base_model,
                        const FileTexts& more_files, const std::function<bool()>& interrupted, Calibrator& calibrator);
+// The same for a host that has parsed the arguments.
+BuildOutcome run_build(const ConvertCommand& command, const std::function<bool()>& interrupted, Calibrator& calibrator);
 
 }  // namespace onnxq
