@@ -63,6 +63,13 @@ export interface QuantizeOptions extends OptimizeOptions {
   config?: string | Bytes;
   recipe?: string | Bytes;
   calibration?: string | Bytes;
+  /** In Node, for a text generator. Needs the package onnxruntime-node. */
+  calibrate?: boolean;
+  /** Plain text to calibrate on: a path, or the file's bytes. Without it the model writes its own. */
+  data?: string | Bytes;
+  samples?: number;
+  /** For onnxruntime-node, while calibrating. All else takes one thread. */
+  threads?: number;
   /** A path, or a name among the result's `files` if the output goes there. */
   saveRecipe?: string;
 }
@@ -70,7 +77,7 @@ export interface QuantizeOptions extends OptimizeOptions {
 export interface HubOptions extends Control {
   /** A branch, tag or commit. */
   revision?: string;
-  /** In Node the default is HF_TOKEN, or what `hf auth login` has saved. */
+  /** In Node the default is HF_TOKEN, or what `hf auth login` has saved, unless `hubUrl` is given. */
   accessToken?: string;
   /** In Node the default is HF_ENDPOINT, if that is set. */
   hubUrl?: string;

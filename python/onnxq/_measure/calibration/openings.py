@@ -1,33 +1,7 @@
 """First words that lead a text generator into many kinds of writing. Left alone, it keeps to a few."""
 
-# Any first few of them are varied too.
-OPENINGS = (
-    '"I don\'t believe a word of it," said the old man, and',
-    "API reference. The method returns a new object, unless the argument",
-    "The city council voted on Tuesday to",
-    "It may be observed, however, that the painters of the last century, whose",
-    "def parse(path, options=None):\n",
-    "In this paper we show that the rate at which",
-    "honestly i tried that last week and",
-    "CHAPTER IV. We had not gone far along the road when",
-    "The configuration file has one section for each",
-    "The province was conquered in 1532, after which its",
-    "Question: A train leaves the station at 9:15 and",
-    "Of all the questions which have divided philosophers, none is",
-    "Die Geschichte der Stadt beginnt im",
-    "Preheat the oven, and meanwhile",
-    "She put down the letter. Outside, the rain",
-    "Section 12. No person shall, without the consent of",
-    "A compiler may assume that an expression of this type",
-    "Review: the second half of the album is",
-    "Patients who received the higher dose had",
-    "My dear friend, I have long meant to tell you how",
-    "// Returns the index of the first\n",
-    "Shares of the company fell 4% after",
-    "Theorem 2. Let G be a finite group and",
-    "El gobierno anunció ayer que",
-    "The species is found in wet forests, where it",
-    "Interviewer: So how did you get started?\n",
-    "The engine consists of three parts, of which the first",
-    "With two minutes left in the match,",
-)
+import json
+from pathlib import Path
+
+# The npm package reads the same file. Any first few of them are varied too.
+OPENINGS: tuple[str, ...] = tuple(json.loads(Path(__file__).with_suffix(".json").read_bytes()))
