@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/text.h"
-#include "lower/newer_opset.h"
 #include "options/target.h"
 #include "quantize/balance.h"
+#include "quantize/block_candidates.h"
 #include "quantize/codecs/experts.h"
 #include "quantize/folding.h"
 #include "quantize/integer_kernels.h"
@@ -30,26 +29,10 @@ constexpr std::int64_t kDeepestIntegerSum = std::int64_t{1} << 16;
 constexpr std::int64_t kLeastBalancedChannels = 128;
 // A model of more elements would not fit WebAssembly's memory while its stacks of matrices unpack.
 constexpr std::int64_t kMostUnpackedElements = std::int64_t{1} << 26;
-// Smaller filters are those of the early layers, whose errors reach every later one.
-constexpr std::int64_t kLeastFourBitFilter = std::int64_t{1} << 18;
-// A filter with fewer input channels reads the pixels, or cuts them into patches.
-constexpr std::int64_t kLeastFourBitInputs = 64;
 // Beside filters of 4 bits, one that is at most this fraction of the model stays in float16.
 constexpr std::int64_t kTinyShare = 256;
 // A tensor that is at most this fraction of the model, such as a table of positions, costs little in a wider form.
 constexpr std::int64_t kMinorShare = 20;
-
-bool has_odd_blocks(const Weight& weight, int block_size) { return weight.depth() / block_size % 2 == 1; }
-
-// Whether a product takes each matrix that is looked up, as in a mixture of experts.
-bool is_stack_of_matrices(const Weight& weight, const Usage& usage) {
-  return weight.tensor->rank() == 3 && std::ranges::all_of(weight.readers, [&](const Reader& reader) {
-           return reader.role == Role::kLookup &&
-                  std::ranges::any_of(usage.readers(reader.node->output()), [](const Use& use) {
-                    return use.node->is("MatMul") || use.node->is("Einsum") || use.node->is("Transpose");
-                  });
-         });
-}
 
 std::string reason_in_values(const Weight& weight, const ValueFacts& facts) {
   if (facts.has_mask_values || facts.extremes.has_infinity) return "it holds mask values, which must stay exact";
@@ -126,7 +109,8 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
   if (wanted.is_eight_bit() && weight.has_coefficients() && weight.depth() > kDeepestIntegerSum) {
     wanted.weight_only = true;
   }
-  if ((wanted.is_blocks() || wanted.is_bnb4()) && !has_block_operator(weight, wanted)) wanted.weight_only = true;
+  if ((wanted.is_blocks() || wanted.is_bnb4()) && !has_block_operator(analysed_, target, weight, wanted))
+    wanted.weight_only = true;
   if (wanted.is_eight_bit() && target.is_standard() && weight.reader(Role::kLstm) != nullptr) wanted.weight_only = true;
   if (wanted.weight_only || weight.reader(Role::kProduct) == nullptr || opset < kOpsetWithNegativeAxes)
     wanted.refined = 0;
@@ -141,21 +125,6 @@ Decision Defaults::constrain(const Weight& weight, Scheme wanted) const {
     wanted.balanced = false;
   }
   return {wanted, {}};
-}
-
-bool Defaults::has_block_operator(const Weight& weight, const Scheme& scheme) const {
-  const TargetTraits& target = traits(settings_.target);
-  const bool has_four_or_eight_bits = scheme.storage == kQ4 || scheme.storage == kQ8;
-  if (weight.reader(Role::kExperts) != nullptr) {
-    return target.block_operators && has_four_or_eight_bits && scheme.symmetric && !scheme.balanced &&
-           suits_packed_experts(weight, analysed_.usage, scheme.block_size);
-  }
-  if (target.is_standard()) {
-    return has_four_or_eight_bits && analysed_.model.opset() >= kOpsetWithBlocks &&
-           weight.reader(Role::kProduct) != nullptr && weight.depth() % scheme.block_size == 0 &&
-           (scheme.symmetric || !has_odd_blocks(weight, scheme.block_size));
-  }
-  return target.block_operators && (target.more_widths || (scheme.storage != kQ2 && scheme.storage != kQ8));
 }
 
 bool Defaults::can_be_static(const Weight& weight) const {
@@ -238,22 +207,12 @@ bool Defaults::wants_blocks(const Weight& weight) const {
 }
 
 bool Defaults::suits_blocks(const Weight& weight) const {
-  const bool has_block_readers = std::ranges::all_of(weight.readers, [&](const Reader& reader) {
-    return (reader.role == Role::kProduct || reader.role == Role::kLookup) && reader.channels == weight.channels;
-  });
-  const bool is_mostly_padding = round_up<std::int64_t>(weight.depth(), settings_.block_size) * 2 > weight.depth() * 3;
   const bool is_minor_table = weight.tensor->rank() == 2 && weight.is_only_looked_up() && is_minor(weight);
-  return has_block_readers && (weight.tensor->rank() == 2 || is_stack_of_matrices(weight, analysed_.usage)) &&
-         !is_mostly_padding && !is_minor_table;
+  return !is_minor_table && is_matrix_for_blocks(weight, analysed_.usage, settings_.block_size);
 }
 
 bool Defaults::suits_four_bit_filters(const Weight& weight) const {
-  const bool is_filter = std::ranges::all_of(weight.readers, [&](const Reader& reader) {
-    return reader.role == Role::kConv && reader.channels == weight.channels;
-  });
-  return !settings_.is_eight_bit() && is_filter && !weight.readers.empty() && weight.tensor->rank() >= 4 &&
-         weight.tensor->dims[1] >= kLeastFourBitInputs && weight.depth() % settings_.block_size == 0 &&
-         weight.tensor->elements() >= kLeastFourBitFilter;
+  return !settings_.is_eight_bit() && is_filter_for_blocks(weight, settings_.block_size);
 }
 
 Scheme Defaults::in_blocks(const Weight& weight) const {

@@ -23,7 +23,6 @@ class Defaults {
   bool can_be_static(const Weight& weight) const;
   bool can_feed_back(const Weight& weight) const;
   bool is_minor(const Weight& weight) const;
-  bool has_block_operator(const Weight& weight, const Scheme& scheme) const;
   bool wants_blocks(const Weight& weight) const;
   bool suits_four_bit_filters(const Weight& weight) const;
   bool suits_blocks(const Weight& weight) const;
