@@ -18,17 +18,23 @@ import numpy as np
 import onnx
 from models import model_files
 from peers import TOOLS
-from timing import BINARY, Goal, describe_machine, print_goals, print_table
+from timing import BINARY, MB, Goal, describe_machine, print_goals, print_table, run_once
 from web_runtime import Client, ClientError
 from workloads import MODELS, Feed, feeds, open_session
 
 MODES = ("q8", "q4", "q4f16", "fp16", "bnb4")
 TOKENS = 32
 SLOWEST, DECODING_GAIN, MOST_NODES, MOST_DISPATCHES = 1.05, 1.4, 1000, 700
+LARGEST_GROWTH = 1.1  # of memory and of dispatches
 FEWEST_ROUNDS, MORE_TRIES = 5, 5
 PEER_SECONDS = 600
 # A peer whose result is further off than this has changed the model.
 LARGEST_PEER_ERROR = 1e-2
+RUN_ONCE = """
+import sys, numpy, onnxruntime
+session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
+session.run(None, dict(numpy.load(sys.argv[2])))
+"""
 
 
 @dataclass
@@ -36,6 +42,7 @@ class Figures:
     nodes: int
     seconds: dict[str, float] = field(default_factory=dict)  # "load", "prompt", "token", and the last two "in WASM"
     dispatches: int | None = None
+    peak_bytes: int = 0  # of a process that loads the model and runs the prompt
 
 
 def count_nodes(graph: onnx.GraphProto) -> int:
@@ -81,6 +88,13 @@ def time_in_wasm(paths: Mapping[str, Path], work: Sequence[Feed], figures: Mappi
                 figures[name].seconds[f"{step} in WASM"] = min(known, run.seconds)
 
 
+def measure_memory(paths: Mapping[str, Path], prompt: Feed, figures: Mapping[str, Figures], scratch: Path) -> None:
+    np.savez(scratch / "prompt.npz", allow_pickle=False, **prompt)
+    for name, path in paths.items():
+        command = [sys.executable, "-c", RUN_ONCE, str(path), str(scratch / "prompt.npz")]
+        figures[name].peak_bytes = run_once(command, scratch / "unused").peak_bytes
+
+
 def count_dispatches(paths: Mapping[str, Path], work: Sequence[Feed], figures: Mapping[str, Figures]) -> None:
     with Client("tjs4", counting=True) as client:
         for name, path in paths.items():
@@ -121,6 +135,7 @@ def milliseconds(figures: Figures, step: str) -> str:
 def variant_row(name: str, before: Figures, after: Figures) -> list[str]:
     steps = ("load", "prompt", "token", "prompt in WASM", "token in WASM")
     pairs = [(before.nodes, after.nodes), (before.dispatches, after.dispatches)]
+    pairs.append((before.peak_bytes // MB, after.peak_bytes // MB))
     cells = [f"{old or 'fails'} → {new or 'fails'}" if old or new else "" for old, new in pairs]
     return [
         name,
@@ -141,6 +156,10 @@ def variant_goals(key: str, name: str, mode: str, before: Figures, after: Figure
         for step, seconds in after.seconds.items()
         if step != "load"
     ]
+    goals.append(Goal(f"{name}: memory against the baseline", after.peak_bytes / before.peak_bytes, LARGEST_GROWTH))
+    if before.dispatches:
+        growth = (after.dispatches or math.inf) / before.dispatches
+        goals.append(Goal(f"{name}: dispatches against the baseline", growth, LARGEST_GROWTH))
     if (key, mode) == ("smollm2", "q4"):
         gain = before.seconds["token"] / after.seconds["token"]
         goals.append(Goal(f"{name}: speed of decoding", gain, DECODING_GAIN, at_least=True))
@@ -172,6 +191,7 @@ class Benchmark:
             for attempt in range(MORE_TRIES * (mode in self.arguments.wasm)):
                 if attempt == 0 or seems_slower(figures, "WASM"):
                     time_in_wasm(paths, work, figures)
+            measure_memory(paths, work[0], figures, scratch)
             if mode == "q4f16":
                 count_dispatches(paths, work, figures)
             self.variant_rows.append(variant_row(f"{name}, {mode}", *figures.values()))
@@ -195,14 +215,16 @@ class Benchmark:
     def report(self) -> None:
         print(f"## Speed of the output\n\n{describe_machine()}. Times are in ms, for a prompt of {TOKENS} tokens.\n")
         print(f"Before and after the optimiser. The baseline is {self.arguments.baseline or '--no-optimize'}.\n")
-        header = ["Variant", "Nodes", "Dispatches", "Load", "Prompt", "Token", "Prompt in WASM", "Token in WASM"]
+        header = ["Variant", "Nodes", "Dispatches", "MB", "Load", "Prompt", "Token", "Prompt in WASM", "Token in WASM"]
         print_table(header, self.variant_rows)
         if self.float_rows:
             print("Float models: nodes; load / prompt / token.\n")
             print_table(["Model", "Export", "onnxq", *self.arguments.peers], self.float_rows)
-        slowdowns = sorted((goal for goal in self.goals if goal.limit == SLOWEST), key=lambda goal: -goal.measured)
-        shown = slowdowns[:1] + [goal for goal in slowdowns[1:] if not goal.met]
-        print_goals([goal for goal in self.goals if goal.limit != SLOWEST] + shown)
+        shown = [goal for goal in self.goals if goal.limit not in (SLOWEST, LARGEST_GROWTH)]
+        for limit in (SLOWEST, LARGEST_GROWTH):
+            ratios = sorted((goal for goal in self.goals if goal.limit == limit), key=lambda goal: -goal.measured)
+            shown += ratios[:1] + [goal for goal in ratios[1:] if not goal.met]
+        print_goals(shown)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Static 8-bit ResNet-50 beside the float model and onnxruntime's quantize_static. Prints Markdown."""
+"""ResNet-50 in static 8 bits and in 4, beside the float model and onnxruntime's quantize_static. Prints Markdown."""
 
 from __future__ import annotations
 
@@ -33,6 +33,7 @@ THEIR_SETTINGS: dict[str, dict[str, Any]] = {
     "per channel, percentile": UNSIGNED | {"calibrate_method": quantization.CalibrationMethod.Percentile},
 }
 ROUNDS = 20
+FOUR_BITS = "onnxq q4, without data"
 
 
 class Reader:
@@ -66,6 +67,8 @@ def write_variants(model: Path, pictures: Path, scratch: Path) -> dict[str, Path
             model, scratch / ranges, modes=mode, calibration=scratch / "stats.safetensors", static=ranges
         )
         variants[f"onnxq {mode} --static {ranges}"] = Path(report["models"][0]["variants"][0]["path"])
+    report = onnxq.quantize(model, scratch / "q4", modes="q4")
+    variants[FOUR_BITS] = Path(report["models"][0]["variants"][0]["path"])
 
     logging.disable(logging.WARNING)
     prepared, samples = scratch / "prepared.onnx", samples_of(model, pictures)
@@ -85,6 +88,10 @@ def best_seconds(sessions: dict[str, Session], sample: Sample) -> dict[str, floa
             sample.play(session)
             seconds[name] = min(seconds[name], time.perf_counter() - start)
     return seconds
+
+
+def changed_labels(original: Session, variant: Session, samples: list[Sample]) -> int:
+    return sum(int(one.play(original)["logits"].argmax() != one.play(variant)["logits"].argmax()) for one in samples)
 
 
 def main() -> None:
@@ -107,6 +114,7 @@ def main() -> None:
     logits = {name: np.concatenate([one["logits"] for one in own]) for name, own in outputs.items()}
     distances = {name: metrics.relative_error(logits["float"], own) for name, own in logits.items()}
     seconds = best_seconds(sessions, samples[0])
+    changed = changed_labels(sessions["float"], sessions[FOUR_BITS], samples_of(model, HELD_OUT))
 
     print(f"## Static ResNet-50\n\n{describe_machine()}.")
     print(f"onnxruntime {VERSION}, one thread, best of {ROUNDS} runs in turn.\n")
@@ -134,6 +142,8 @@ def main() -> None:
                 1,
             ),
             Goal("relative error against the same", distances[ours] / min(distances[name] for name in theirs), 1),
+            Goal("q4: size against float", sizes[FOUR_BITS] / sizes["float"], 0.18),
+            Goal("q4: whole pictures with another label", changed, 0, ""),
         ]
     )
 

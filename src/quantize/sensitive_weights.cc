@@ -59,7 +59,12 @@ class Chooser {
       const auto gated = find_product_fold(usage_, input_of(*closing.back()), closing.back()->depth());
       if (gated) refine(weight_of(gated->product));
     }
-    for_each_node(analysed_.model.graph, [&](const Node& node) { refine(maker_of(attended_values(node))); });
+    for_each_node(analysed_.model.graph, [&](const Node& node) {
+      const Weight* values = maker_of(attended_values(node));
+      // An encoder's states may have far more rows than the rest of the run, so their product takes more than its
+      // share.
+      if (values != nullptr && usage_.producer(input_of(*values)) != nullptr) refine(values);
+    });
     if (!closing.empty()) refine(closing.front());
     return std::move(refined_);
   }

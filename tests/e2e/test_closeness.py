@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from cases import CASES
 from harness import assert_close, check, infer, nodes, quantize, relative_error, run, save, simd_targets
-from large_weight_graphs import VOCABULARY, language_model
+from large_weight_graphs import VOCABULARY, WIDTH, language_model
 from more_cases import MORE_CASES
+from onnx import TensorProto, helper
 
 ALL_CASES = {**CASES, **MORE_CASES}
 
@@ -51,6 +52,13 @@ def test_sensitive_weights_are_refined_within_a_budget(tmp_path):
     assert refinements(model, tmp_path, "--target", "webgpu") == {"table": "refine=320", "down3": "refine"}
     assert refinements(model, tmp_path, "--no-refine") == {}
     assert refinements(model, tmp_path, "--method", "rtn") == {}
+
+
+def test_values_of_an_encoders_states_are_not_refined(tmp_path):
+    model, _ = language_model(layers=4)
+    model.graph.input.append(helper.make_tensor_value_info("states", TensorProto.FLOAT, [1, "n", WIDTH]))
+    next(node for node in model.graph.node if "value0" in node.input).input[0] = "states"
+    assert [name for name in refinements(model, tmp_path) if name.startswith("value")] == ["value1"]
 
 
 def test_queries_that_have_grown_are_refined(tmp_path):

@@ -3,6 +3,7 @@
 import large_weight_graphs as graphs
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from cases import CASES
 from harness import TOLERANCE, assert_close, attributes, check, infer, nodes, quantize, run, save, tensor_protos
@@ -36,6 +37,18 @@ def assert_right(case, folder, *flags, modes=MODES):
 def test_weight_shrinks_in_q4(tmp_path, make, share):
     case = make()
     assert assert_right(case, tmp_path)["q4"].stat().st_size <= share * case[0].ByteSize()
+
+
+@pytest.mark.parametrize("mode", ["q4", "q4f16", "q2f16"])
+@pytest.mark.parametrize("make", [graphs.large_filters, graphs.stacked_experts, CASES["plain_mlp"]])
+def test_blocks_that_unpack_do_so_once_at_load(tmp_path, make, mode):
+    path = quantize(make()[0], tmp_path, "--target", "wasm", modes=[mode])[mode]
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+    onnxruntime.InferenceSession(str(path), options)
+    assert nodes(path, "Sub")
+    assert not nodes(tmp_path / "loaded.onnx", "Sub")
 
 
 def test_bfloat16_weight_that_is_kept_does_not_grow(tmp_path):

@@ -77,6 +77,7 @@ class Chooser {
     if (!settings_.compat) {
       keep_batch_transposes();
       keep_cached_attention();
+      keep_constant_arithmetic();
     }
     keep_unread_results();
     keep_containers_whole();
@@ -167,6 +168,27 @@ class Chooser {
         if (is_half_[i]) read_in_half[input.value] = true;
         // Behind a Split there is one value to cast either way.
         if (stays && !is_block_product && !step.node->is("Split")) serves_cache[input.value] = true;
+      }
+    }
+  }
+
+  // ONNX Runtime folds constants with its CPU kernels, and has none for arithmetic in float16. So a weight that is
+  // unpacked in float16 would be unpacked again on each run.
+  void keep_constant_arithmetic() {
+    std::vector<bool> folds(flow_.types.size());
+    const auto is_known = [&](const Port& input) {
+      return input.value == kAbsent || folds[input.value] || flow_.constants[input.value] != nullptr;
+    };
+    for (std::size_t i = 0; i < is_half_.size(); ++i) {
+      const Step& step = flow_.steps[i];
+      if (step.node == nullptr || !std::ranges::all_of(step.inputs, is_known)) continue;
+      const Node& node = *step.node;
+      const bool is_arithmetic = node.is("Add") || node.is("Sub") || node.is("Mul") || node.is("Div");
+      const bool moves =
+          node.is("Cast") || node.is("Gather") || node.is("Reshape") || node.is("Slice") || node.is("Transpose");
+      if (is_arithmetic) is_half_[i] = false;
+      if (is_arithmetic || moves) {
+        for (const Port& output : step.outputs) folds[output.value] = true;
       }
     }
   }

@@ -103,8 +103,11 @@ class BlockCodec final : public Codec {
   }
 
   ValueId unpack() override {
-    ValueId values =
-        prologue_.reshape(decode(prologue_, [](ValueId whole) { return whole; }), {channels_, padded_depth()});
+    ValueId values = decode(prologue_, [](ValueId whole) { return whole; });
+    // While it loads, a runtime holds the result of every step.
+    if (weight_.channels.axis == Axis::kRows && channels_ * padded_depth() == weight_.tensor->elements())
+      return prologue_.reshape(values, weight_.tensor->dims);
+    values = prologue_.reshape(values, {channels_, padded_depth()});
     values = drop_padding(prologue_, values, weight_.depth(), padded_depth());
     values = drop_padding(prologue_, values, weight_.channel_count(), channels_, 0);
     if (weight_.channels.axis == Axis::kColumns) values = prologue_.transpose(values);
