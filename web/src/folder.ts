@@ -28,8 +28,9 @@ function folderOf(entries: Entries): Folder {
   const isOneFolder = entries.every(([path]) => path.startsWith(`${root}/`));
   const inside = entries
     .map(([path, file]): Entries[number] => [isOneFolder ? path.slice(root.length + 1) : path, file])
+    .map(([path, file]): Entries[number] => [path.replace(/\.onnx$/i, ".onnx"), file])
     .filter(([path]) => !path.split("/").some(isHidden));
-  const model = inside.find(([path]) => /^[^/]+\.onnx$/i.test(path))?.[0].replace(/\.onnx$/i, "");
+  const model = inside.find(([path]) => /^[^/]+\.onnx$/.test(path))?.[0].replace(/\.onnx$/, "");
   return { name: (isOneFolder ? root : model) || "model", files: Object.fromEntries(inside) };
 }
 

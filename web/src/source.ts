@@ -24,7 +24,7 @@ const asRepository = (files: Files): Files =>
 
 function nothingToOpen({ name, files }: Folder, notes: string[]): OnnxqError {
   const paths = Object.keys(files).sort();
-  const found = paths.length === 0 ? "no files" : paths.slice(0, 4).join(", ") + (paths.length > 4 ? " and more" : "");
+  const found = paths.slice(0, 4).join(", ") + (paths.length > 4 ? " and more" : "");
   return new OnnxqError(
     "input",
     [`"${name}" has neither a float ONNX model nor a checkpoint. Found: ${found}.`, ...notes].join("\n"),
@@ -36,7 +36,11 @@ function nothingToOpen({ name, files }: Folder, notes: string[]): OnnxqError {
 /** Float ONNX models win over a checkpoint beside them. */
 export async function openFolder(folder: Folder, control: Control): Promise<Source> {
   const { name, files } = folder;
-  if (Object.keys(files).length === 0) throw nothingToOpen(folder, []);
+  if (Object.keys(files).length === 0) {
+    const hint =
+      "Browsers leave out symbolic links, such as those of the Hugging Face cache. Give a copy of the files.";
+    throw new OnnxqError("input", "The folder has no files.", hint);
+  }
   const { checkpoint, models, notes } = await contents(files, control);
   if (models.length === 0) {
     if (!checkpoint) throw nothingToOpen(folder, notes);

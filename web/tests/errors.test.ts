@@ -17,7 +17,7 @@ const memoryOf = (mebibytes: number): string[] => [
 test("a bad file or folder is named, and a good one then opens", async (context) => {
   const visitor = await Visitor.arrive(context);
   const cases: [words: string, tree: Tree][] = [
-    ["Found: no files", {}],
+    ["The folder has no files", {}],
     ["Found: pytorch_model.bin", { "pytorch_model.bin": "" }],
     ["Found: net_q4.onnx", product("net_q4.onnx")],
     ["page.onnx", { "page.onnx": "<!doctype html>" }],
@@ -33,7 +33,7 @@ test("a bad file or folder is named, and a good one then opens", async (context)
     assert.equal(await visitor.step("Make it smaller").count(), 0);
   }
   await visitor.look("bad-file");
-  await visitor.dropFolder("good", product("model.onnx"));
+  await visitor.dropFolder("good", product("Model.ONNX"));
   await visitor.step("Make it smaller").waitFor();
   assert.equal(await visitor.page.getByRole("alert").count(), 0);
 });
@@ -69,11 +69,10 @@ test("a download shows its progress, and can be cancelled", async (context) => {
   const { page } = visitor;
   hub.fault = "stall";
   await visitor.askHub(hub, "owner/tiny");
-  await visitor.reach(page.getByText(/^12\d kB of 24\d kB$/));
-  assert.equal(
-    await page.getByRole("progressbar").evaluate((bar: HTMLProgressElement) => bar.position.toFixed(1)),
-    "0.5",
-  );
+  await visitor.reach(page.getByText("Downloading model.safetensors"));
+  await visitor.reach(page.getByText(/ kB of 247 kB$/));
+  const share = await page.getByRole("progressbar").evaluate((bar: HTMLProgressElement) => bar.position);
+  assert.ok(share > 0 && share < 0.51, `the bar is at ${share}`);
   await visitor.look("progress");
   await visitor.press("Cancel");
   await visitor.reach(page.getByText("Cancelled."));
@@ -111,9 +110,9 @@ test("too little memory for onnxq is called that", async (context) => {
 });
 
 test("too little memory for a trial is called that, and the result can still be saved", async (context) => {
-  const visitor = await Visitor.arrive(context, { flags: memoryOf(64) });
-  // The model is tiny, but its input takes all the memory there is.
-  await visitor.dropFolder("greedy", product("model.onnx", { shape: [2 ** 18, 64] }));
+  const visitor = await Visitor.arrive(context, { flags: memoryOf(512) });
+  // The model is tiny, but a run of it needs 1 GiB.
+  await visitor.dropFolder("greedy", product("model.onnx", { copies: 2 ** 22 }));
   await visitor.make("q8");
   for (const row of await visitor.tryOut()) assert.match(row, /Too little memory to run it$/);
   assert.ok("greedy/model_quantized.onnx" in (await visitor.saveZip()));

@@ -35,12 +35,13 @@ interface ProductOptions {
   weight?: string;
   /** Stores the weight in a file of this name. */
   dataFile?: string;
+  copies?: number;
 }
 
-/** The model y = Reshape(x, [-1, 64]) W, under the name `file`. */
+/** The model y = Tile(Reshape(x, [-1, 64]), [copies, 1]) W, under the name `file`. */
 export function product(
   file: string,
-  { input = "x", shape = ["batch", WIDTH], weight = "w", dataFile }: ProductOptions = {},
+  { input = "x", shape = ["batch", WIDTH], weight = "w", dataFile, copies = 1 }: ProductOptions = {},
 ): Tree {
   const { FLOAT, INT64 } = onnx.TensorProto.DataType;
   const port = (name: string, axes: (number | string)[]) => {
@@ -60,10 +61,12 @@ export function product(
       initializer: [
         { name: weight, dataType: FLOAT, dims: [WIDTH, WIDTH], ...storage },
         { name: "shape", dataType: INT64, dims: [2], int64Data: [-1, WIDTH] },
+        { name: "copies", dataType: INT64, dims: [2], int64Data: [copies, 1] },
       ],
       node: [
         { opType: "Reshape", input: [input, "shape"], output: ["flat"] },
-        { opType: "MatMul", input: ["flat", weight], output: ["y"] },
+        { opType: "Tile", input: ["flat", "copies"], output: ["tiled"] },
+        { opType: "MatMul", input: ["tiled", weight], output: ["y"] },
       ],
     },
   }).finish();

@@ -51,6 +51,7 @@ export type Verbs = typeof verbs;
 export type Answer = { result: unknown } | { error: string };
 
 env.wasm.wasmPaths = new URL(".", import.meta.url).href;
+env.wasm.numThreads = 1;
 env.logLevel = "error";
 
 onmessage = async ({ data: [verb, request] }: MessageEvent<[keyof Verbs, SamplesRequest & MeasureRequest]>) => {
