@@ -255,4 +255,4 @@ acceptance-backend: all $(NEWEST)/.ready
 	PYTHONPATH=tests/e2e $(NEWEST)/bin/python tests/backend/run.py $(BACKEND_FLAGS)
 
 include npm/rules.mk
--include web/rules.mk
+include web/rules.mk

@@ -57,7 +57,8 @@ def memory(source: Path, output: Path, gigabytes: float) -> Goal:
 
 def sizes() -> list[Goal]:
     (packed,) = json.loads(subprocess.check_output(["npm", "pack", "--dry-run", "--json"], cwd=PACKAGE))
-    return [Goal("The package", packed["size"] / MB, 3, " MB")]
+    print(f"Unpacked, the package has {packed['unpackedSize'] / MB:.1f} MB.\n")
+    return [Goal("The package's tarball", packed["size"] / MB, 3, " MB")]
 
 
 def main() -> None:

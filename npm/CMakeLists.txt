@@ -27,7 +27,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(ONNXQ_INSTALL OFF CACHE BOOL "")
-# size_t has 32 bits here. Counts of 64 bits are narrowed to it only for what is in memory.
+# size_t has 32 bits here. Counts of 64 bits are narrowed to it only for what is in memory. With -matomics, the same
+# objects could be linked with threads.
 add_compile_options(-Os -DNDEBUG -msimd128 -fwasm-exceptions -matomics -Wno-c++11-narrowing)
 add_subdirectory(.. library EXCLUDE_FROM_ALL)
 
@@ -51,6 +52,8 @@ target_include_directories(onnxq_wasm SYSTEM PRIVATE $<TARGET_PROPERTY:onnxq,INC
 target_compile_options(onnxq_wasm PRIVATE $<TARGET_PROPERTY:onnxq,COMPILE_OPTIONS>)
 target_link_libraries(onnxq_wasm PRIVATE onnxq_commands)
 # The stack is as large as a native program's, for nested graphs. The host compiles the module and hands it over.
-target_link_options(onnxq_wasm PRIVATE -O1 -sSUPPORT_LONGJMP=0 -fwasm-exceptions --no-entry -sFILESYSTEM=0 -sSTACK_SIZE=8MB
-  -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sENVIRONMENT=worker -sDYNAMIC_EXECUTION=0 -sEXPORTED_FUNCTIONS=_free
-  -sINCOMING_MODULE_JS_API=instantiateWasm -sEXPORTED_RUNTIME_METHODS=UTF8ToString,stringToNewUTF8)
+# Linking with -O1 spares a slow run of wasm-opt.
+target_link_options(onnxq_wasm PRIVATE -O1 -sSUPPORT_LONGJMP=0 -fwasm-exceptions --no-entry -sFILESYSTEM=0
+  -sSTACK_SIZE=8MB -sALLOW_MEMORY_GROWTH -sMAXIMUM_MEMORY=4GB -sENVIRONMENT=worker -sDYNAMIC_EXECUTION=0
+  -sEXPORTED_FUNCTIONS=_free -sINCOMING_MODULE_JS_API=instantiateWasm
+  -sEXPORTED_RUNTIME_METHODS=UTF8ToString,stringToNewUTF8)

@@ -16,7 +16,10 @@ export default defineConfig(
         { allowForKnownSafeCalls: [{ from: "package", package: "node:test", name: "test" }] },
       ],
       // A signal's reason may be any value.
-      "@typescript-eslint/prefer-promise-reject-errors": ["error", { allowThrowingAny: true, allowThrowingUnknown: true }],
+      "@typescript-eslint/prefer-promise-reject-errors": [
+        "error",
+        { allowThrowingAny: true, allowThrowingUnknown: true },
+      ],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
     },
   },

@@ -62,7 +62,8 @@ Json answer_write_gram_model(const Json& request) {
   model.graph.outputs = {float_port(total)};
   model.graph.nodes = {make_node("Gemm", {rows, rows, sums}, {total}, {int_attribute("transA", 1)})};
   Workers workers(1, 0);
-  save_model(loaded, request.at("output").get<std::string>(), QuantizeOptions().max_file_size, TensorStorage::kInline, workers);
+  save_model(loaded, request.at("output").get<std::string>(), QuantizeOptions().max_file_size, TensorStorage::kInline,
+             workers);
   return nullptr;
 }
 

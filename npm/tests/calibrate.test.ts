@@ -12,7 +12,7 @@ import { hashes, LLAMA, near, PLAIN, refuses, scratch, start } from "./support.j
 const LINES = Array.from({ length: 40 }, (_, line) => `Line ${line ** 3} says that a quick brown fox jumps.`);
 
 async function logits(model: Blob): Promise<Float32Array> {
-  const session = await InferenceSession.create(new Uint8Array(await model.arrayBuffer()));
+  const session = await InferenceSession.create(new Uint8Array(await model.arrayBuffer()), { logSeverityLevel: 3 });
   const ids = Array.from(Buffer.from("Nobody has shown it these words."), (code) => code - 31);
   const row = (values: number[]) => new Tensor("int64", values, [1, ids.length]);
   const feed: Record<string, Tensor> = {
