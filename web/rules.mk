@@ -24,7 +24,7 @@ web: $(WEB_MODULES) npm/dist/.ready
 		>../../build/web/licenses.txt
 
 serve-web: web
-	web/node_modules/.bin/esbuild --servedir=build/web --serve=127.0.0.1:$(PORT)
+	python3 -m http.server --directory build/web --bind 127.0.0.1 $(PORT)
 
 # Node 20 runs no TypeScript. The bundles lie where they find the packages.
 test-web: web build/.browser

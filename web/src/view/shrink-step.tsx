@@ -1,6 +1,6 @@
 import type { Mode, Target } from "onnxq";
 import type { JSX } from "preact";
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 
 import { ALL_MODES, MODES, modesOf, TARGETS } from "../choices";
 import { counted, formatBytes, formatShare } from "../format";
@@ -9,26 +9,36 @@ import type { Source } from "../source";
 import { useJob } from "./job";
 import { Button, JobStatus, Step } from "./widgets";
 
-/** Nothing while the sizes are being worked out, or if that fails: making the variants will then say why. */
-function usePredictedSizes(source: Source, target: Target): Sizes | undefined {
+/**
+ * Gives no sizes while they are being worked out, or if that fails: making the variants will then say why. The function
+ * gives up on them, which frees the processor for that work and for the trial's timings.
+ */
+function usePredictedSizes(source: Source, target: Target): [Sizes | undefined, () => void] {
   const [sizes, setSizes] = useState<Sizes>();
+  const controller = useRef<AbortController | undefined>(undefined);
+  const giveUp = (): void => controller.current?.abort();
   useEffect(() => {
-    const controller = new AbortController();
+    controller.current = new AbortController();
     const forget = (): void => setSizes(undefined);
     forget();
-    predictSizes(source, target, { signal: controller.signal }).then(setSizes, forget);
-    return () => controller.abort();
+    predictSizes(source, target, { signal: controller.current.signal }).then(setSizes, forget);
+    return giveUp;
   }, [source, target]);
-  return sizes;
+  return [sizes, giveUp];
 }
 
 export function ShrinkStep({ source, onDone }: { source: Source; onDone: (output: Output) => void }): JSX.Element {
   const [target, setTarget] = useState<Target>("default");
   const [ticked, setTicked] = useState<Mode[]>(["q8", "q4f16"]);
-  const sizes = usePredictedSizes(source, target);
+  const [sizes, giveUpSizes] = usePredictedSizes(source, target);
   const job = useJob();
   const offered = modesOf(target);
   const modes = offered.filter((mode) => ticked.includes(mode));
+
+  const make = (): void => {
+    giveUpSizes();
+    job.start("Starting", (control) => shrink(source, { modes, target }, control), onDone);
+  };
 
   const card = (mode: Mode): JSX.Element => {
     const bytes = sizes?.byMode.get(mode);
@@ -79,11 +89,7 @@ export function ShrinkStep({ source, onDone }: { source: Source; onDone: (output
             ))}
           </select>
         </label>
-        <Button
-          isPrimary
-          isOff={job.isRunning || modes.length === 0}
-          onClick={() => job.start("Starting", (control) => shrink(source, { modes, target }, control), onDone)}
-        >
+        <Button isPrimary isOff={job.isRunning || modes.length === 0} onClick={make}>
           {modes.length > 0 ? `Make ${counted(modes.length, "variant")}` : "Tick a mode first"}
         </Button>
       </div>
