@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "analyse/statistics.h"
+#include "base/elementary.h"
 #include "encode/encoder.h"
 #include "encode/stored_values.h"
 #include "graph/shapes.h"
@@ -399,7 +400,7 @@ class Estimator {
       case Effect::kDivide:
         return second.typical > 0 ? first / second.typical : first;
       case Effect::kPower:
-        return std::pow(first, exponent(second));
+        return elementary::pow(first, exponent(second));
       case Effect::kSquareRoot:
         return std::sqrt(first);
       case Effect::kReciprocal:

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 #include <utility>
+#include "base/elementary.h"
 #include "base/text.h"
 #include "encode/stored_values.h"
 #include "models/blocks/layers.h"
@@ -167,7 +168,7 @@ Part Encodec::encoder_part() const {
       bandwidths && !bandwidths->elements().empty() ? bandwidths->elements().front().number(0, 1e6) : 1.5;
   const auto hop = static_cast<double>(std::reduce(ratios_.begin(), ratios_.end(), std::int64_t{1}, std::multiplies()));
   const double frames = std::ceil(static_cast<double>(config_.size("sampling_rate", 24000)) / hop);
-  const double bits = std::max(1.0, std::log2(config_.size("codebook_size", 1024)));
+  const double bits = std::max(1.0, elementary::log2(config_.size("codebook_size", 1024)));
   const auto codebooks = std::max<std::int64_t>(1, static_cast<std::int64_t>(kilobits * 1000 / (bits * frames)));
   std::vector<Value> codes;
   for (std::int64_t book = 0; book < codebooks; ++book) {

@@ -1,4 +1,4 @@
-#include <cmath>
+#include "base/elementary.h"
 #include "models/architectures/all.h"
 #include "models/architectures/encodec.h"
 #include "models/architectures/t5.h"
@@ -9,11 +9,11 @@ namespace {
 
 Value sinusoids(const Value& places, std::int64_t width) {
   const std::int64_t half = width / 2;
-  const auto decay = static_cast<float>(-std::log(10000.0) / static_cast<double>(half - 1));
+  const auto decay = static_cast<float>(-elementary::log(10000.0) / static_cast<double>(half - 1));
   std::vector<float> frequencies;
   frequencies.reserve(half);
   for (std::int64_t pair = 0; pair < half; ++pair)
-    frequencies.push_back(static_cast<float>(std::exp(static_cast<double>(static_cast<float>(pair) * decay))));
+    frequencies.push_back(static_cast<float>(elementary::exp(static_cast<double>(static_cast<float>(pair) * decay))));
   const Value radians = cast(unsqueeze(places, {1}), ElementType::kFloat) * numbers(frequencies);
   return concat({op("Cos", {radians}), op("Sin", {radians})}, 1);
 }

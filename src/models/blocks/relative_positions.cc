@@ -1,8 +1,9 @@
 #include "models/blocks/relative_positions.h"
 
 #include <algorithm>
-#include <cmath>
+#include <cstdlib>
 
+#include "base/elementary.h"
 #include "models/blocks/layers.h"
 
 namespace onnxq::models {
@@ -12,7 +13,7 @@ namespace {
 std::int64_t bucket_of(std::int64_t distance, std::int64_t buckets, std::int64_t farthest) {
   const std::int64_t exact = buckets / 2;
   if (distance < exact) return distance;
-  const auto logarithm = [](double ratio) { return static_cast<float>(std::log(ratio)); };
+  const auto logarithm = [](double ratio) { return static_cast<float>(elementary::log(ratio)); };
   const float share = logarithm(static_cast<float>(distance) / static_cast<float>(exact)) /
                       logarithm(static_cast<double>(farthest) / static_cast<double>(exact));
   return std::min(exact + static_cast<std::int64_t>(share * static_cast<float>(buckets - exact)), buckets - 1);

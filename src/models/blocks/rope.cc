@@ -6,6 +6,7 @@
 #include <numbers>
 #include <string>
 
+#include "base/elementary.h"
 #include "base/text.h"
 #include "graph/raised.h"
 
@@ -71,7 +72,7 @@ Rope::Rope(const Config& config, std::int64_t head_width, std::int64_t longest, 
   const double base = parameters.number("rope_theta", config.number(keys.base, keys.usual_base));
   for (std::int64_t channel = 0; channel < turned; channel += 2) {
     const double exponent = static_cast<float>(channel) / static_cast<float>(turned);
-    frequencies_.push_back(1 / static_cast<float>(std::pow(base, exponent)));
+    frequencies_.push_back(1 / static_cast<float>(elementary::pow(base, exponent)));
   }
 
   const char* type_key = parameters.find("rope_type") ? "rope_type" : "type";
@@ -105,14 +106,15 @@ void Rope::stretch_as_llama3(const Config& parameters, double original) {
 
 void Rope::stretch_as_yarn(const Config& parameters, double base, double original) {
   const double factor = parameters.number("factor", static_cast<double>(longest_) / original);
-  const auto gain = [&](double strength) { return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1; };
+  const auto gain = [&](double strength) { return factor <= 1 ? 1 : 0.1 * strength * elementary::log(factor) + 1; };
   const bool has_strengths = parameters.find("mscale") && parameters.find("mscale_all_dim");
   gain_ = parameters.number(
       "attention_factor",
       has_strengths ? gain(required(parameters, "mscale")) / gain(required(parameters, "mscale_all_dim")) : gain(1));
   // The pair of channels that turns so often over the original length.
   const auto pair_of = [&](double turns) {
-    return static_cast<double>(frequencies_.size()) * std::log(original / (turns * kTurn)) / std::log(base);
+    return static_cast<double>(frequencies_.size()) * elementary::log(original / (turns * kTurn)) /
+           elementary::log(base);
   };
   double low = pair_of(parameters.number("beta_fast", 32));
   double high = pair_of(parameters.number("beta_slow", 1));
@@ -129,7 +131,8 @@ void Rope::stretch_as_yarn(const Config& parameters, double base, double origina
 
 void Rope::stretch_as_longrope(const Config& parameters, std::int64_t original) {
   const double factor = parameters.number("factor", static_cast<double>(longest_) / static_cast<double>(original));
-  gain_ = parameters.number("attention_factor", factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original)));
+  gain_ = parameters.number("attention_factor",
+                            factor <= 1 ? 1 : std::sqrt(1 + elementary::log(factor) / elementary::log(original)));
   longest_ = original;
   long_frequencies_ = frequencies_;
   divide(frequencies_, parameters.field().at("short_factor"));
