@@ -17,7 +17,8 @@ using Element = std::optional<Size>;
 
 bool is_followed(ElementType type) { return type == kInt64 || type == kInt32 || type == kBool || type == kFloat; }
 
-Size from_float(float value) { return {std::bit_cast<std::int32_t>(value)}; }
+// Processors disagree on the sign and the payload of a NaN that they compute.
+Size from_float(float value) { return {std::isnan(value) ? 0x7FC00000 : std::bit_cast<std::int32_t>(value)}; }
 Size from_bool(bool value) { return {value ? 1 : 0}; }
 
 template <typename T>
@@ -66,8 +67,8 @@ Element integer_arithmetic(Sizes& sizes, std::string_view op, Size a, Size b) {
   if (op == "Max" || op == "Or") return sizes.greatest(a, b);
   if (op == "Not") return decide(a == Size{0}, a == Size{1});
   if (op == "Equal") return decide(a == b, is_above(a, b) || is_above(b, a));
-  if (op == "Greater") return decide(is_above(a, b), sizes.is_at_least(b, a));
-  if (op == "Less") return decide(is_above(b, a), sizes.is_at_least(a, b));
+  if (op == "Greater") return is_above(a, b) ? from_bool(true) : decide(false, sizes.is_at_least(b, a));
+  if (op == "Less") return is_above(b, a) ? from_bool(true) : decide(false, sizes.is_at_least(a, b));
   if (op == "Mod" && a.is_fixed() && b.is_fixed() && a.constant >= 0 && b.constant > 0)
     return Size{a.constant % b.constant};
   return std::nullopt;

@@ -323,7 +323,8 @@ class Rules {
         twin = std::ranges::find_if(whole, [&](Size axis) { return shapes_.are_declared_equal(axis, size); });
       if (twin != whole.end() && !size.is_fixed()) *twin = size = {1};
     }
-    return not_negative({sizes_.divide(sizes_.product(whole), sizes_.product(taken))}).front();
+    const Size elements = sizes_.product(whole);
+    return not_negative({sizes_.divide(elements, sizes_.product(taken))}).front();
   }
 
   static std::optional<std::vector<bool>> marked(const Dims& axes, std::size_t rank) {

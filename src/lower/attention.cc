@@ -122,8 +122,8 @@ class AttentionLowering {
     } else {
       const ValueId ordered = groups_ == 1 ? query : reorder_query(context_, node_, query, head_order());
       measure(ordered != kAbsent ? ordered : query);
-      query = reshape(ordered != kAbsent ? ordered : exchanged(query, groups_, members_, width_),
-                      {batch_, rows_, fixed(groups_ * width_)});
+      query = ordered != kAbsent ? ordered : exchanged(query, groups_, members_, width_);
+      query = reshape(query, {batch_, rows_, fixed(groups_ * width_)});
     }
     return has_own_scale() ? builder_.op("Mul", {query, number(scale())}) : query;
   }
@@ -141,7 +141,8 @@ class AttentionLowering {
     const ValueId whole = builder_.op("Expand", {bias(), shape});
     if (members_ == 1) return whole;
     const ValueId grouped = reshape(whole, {batch_, builder_.list({groups_, members_}), steps_, total});
-    return reshape(builder_.transpose(grouped, {0, 1, 3, 2, 4}), {batch_, fixed(groups_), rows_, total});
+    const ValueId by_step = builder_.transpose(grouped, {0, 1, 3, 2, 4});
+    return reshape(by_step, {batch_, fixed(groups_), rows_, total});
   }
 
   bool has_same_factors_for_heads() const {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
-#include <string>
+#include <cstdint>
+#include <string_view>
 
 #include "graph/element_rules.h"
 
@@ -19,9 +19,11 @@ bool is_repeatable(const Node& node) {
          op != "Multinomial" && op != "Dropout" && std::ranges::all_of(node.attributes, is_plain);
 }
 
-std::size_t hash_of(const Node& node) {
-  std::size_t hash = std::hash<std::string>()(node.op_type);
+// A collision costs a merge, so the hash is the same on every platform.
+std::uint64_t hash_of(const Node& node) {
+  std::uint64_t hash = 0;
   const auto mix = [&](std::uint64_t number) { hash = (std::rotl(hash, 23) ^ number) * 0x9E3779B97F4A7C15; };
+  for (const char letter : node.op_type) mix(static_cast<unsigned char>(letter));
   std::ranges::for_each(node.inputs, mix);
   for (const Attribute& attribute : node.attributes) std::ranges::for_each(attribute.ints, mix);
   return hash;

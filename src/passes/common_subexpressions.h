@@ -20,7 +20,7 @@ class CommonSubexpressions {
   PassContext& context_;
   // Most nodes are the first to have their newest input, and that is found without a miss of the cache.
   std::vector<const Node*> by_newest_input_;
-  std::unordered_map<std::size_t, const Node*> by_hash_;  // The others.
+  std::unordered_map<std::uint64_t, const Node*> by_hash_;  // The others.
 };
 
 }  // namespace onnxq

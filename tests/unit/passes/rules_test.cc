@@ -48,6 +48,14 @@ TEST(FoldConstants, WorksOutFixedSizes) {
             "Tile(x, [3])");
 }
 
+TEST(FoldConstants, GivesOneNanOnEveryProcessor) {
+  EXPECT_EQ(swept(R"(
+    x: float32[n]; large = float32[] 3e38
+    endless = Add(large, large); gap = Sub(endless, endless); y = Max(x, gap); return y)")
+                .y(),
+            "Max(x, nan)");
+}
+
 TEST(FoldConstants, MakesNothingLarge) {
   const Swept result = swept("x: float32[1]; s = int64[2] 100 100; c = ConstantOfShape(s); y = Add(x, c); return y");
   EXPECT_EQ(operators(result.model), "ConstantOfShape Add");
