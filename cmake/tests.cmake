@@ -4,8 +4,8 @@
 set(ONNXQ_STANDARD_HEADERS <algorithm> <filesystem> <functional> <map> <memory> <optional> <span> <string>
   <unordered_map> <vector>)
 
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/unit/*.cc)
-add_executable(onnxq_tests ${test_sources})
+onnxq_find_sources(test_sources tests/unit)
+add_executable(onnxq_tests ${test_sources} ${ONNXQ_PROGRAM_SOURCES})
 target_include_directories(onnxq_tests PRIVATE tests/unit)
 target_link_libraries(onnxq_tests PRIVATE onnxq GTest::gmock GTest::gtest_main)
 onnxq_use_internals(onnxq_tests)
@@ -18,8 +18,9 @@ set_tests_properties(unit PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\];D
 # The tests of the code that threads share, with only the files that they need, since a sanitized build is slow.
 if(ONNXQ_SANITIZE STREQUAL "thread")
   file(GLOB thread_sources CONFIGURE_DEPENDS src/base/*.cc src/encode/*.cc src/kernels/*.cc tests/unit/encode/*.cc)
-  add_executable(onnxq_thread_tests ${thread_sources} ${ONNXQ_HIGHWAY_SOURCES} src/platform/posix/file.cc
-    src/tensor/bytes.cc src/tensor/tensor.cc tests/unit/base/workers_test.cc tests/unit/kernels/reference.cc)
+  add_executable(onnxq_thread_tests ${thread_sources} ${ONNXQ_HIGHWAY_SOURCES} src/platform/file.cc
+    src/platform/posix/file.cc src/tensor/bytes.cc src/tensor/tensor.cc tests/unit/base/workers_test.cc
+    tests/unit/kernels/reference.cc)
   target_include_directories(onnxq_thread_tests PRIVATE include tests/unit)
   target_link_libraries(onnxq_thread_tests PRIVATE GTest::gmock GTest::gtest_main)
   onnxq_use_internals(onnxq_thread_tests)

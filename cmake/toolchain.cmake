@@ -24,6 +24,24 @@ if(ONNXQ_SANITIZE)
   add_link_options(-fsanitize=${ONNXQ_SANITIZE})
 endif()
 
+# ONNXQ_PROGRAM_SOURCES go into each program and extension module, and not into the library.
+if(WIN32)
+  set(ONNXQ_SYSTEM win32)
+  set(ONNXQ_PROGRAM_SOURCES ${PROJECT_SOURCE_DIR}/platforms/win32/path_imports.cc)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN)
+else()
+  set(ONNXQ_SYSTEM posix)
+endif()
+
+# Sets `result` to the .cc files under `folder`, without those in a subfolder that is named for another system.
+function(onnxq_find_sources result folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*.cc)
+  set(other_system posix win32)
+  list(REMOVE_ITEM other_system ${ONNXQ_SYSTEM})
+  list(FILTER sources EXCLUDE REGEX /${other_system}/)
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
 # Gives a target the headers under src/, the dependencies and the project's compiler options.
 function(onnxq_use_internals target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)

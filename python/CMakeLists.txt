@@ -6,7 +6,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cc)
-nanobind_add_module(onnxq_python NB_SUPPRESS_WARNINGS ${binding_sources})
+nanobind_add_module(onnxq_python NB_SUPPRESS_WARNINGS ${binding_sources} ${ONNXQ_PROGRAM_SOURCES})
 target_link_libraries(onnxq_python PRIVATE onnxq_commands)
 onnxq_use_internals(onnxq_python)
 set_target_properties(onnxq_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN)

@@ -6,7 +6,7 @@ namespace onnxq {
 namespace {
 
 nb::object python_path(const std::filesystem::path& path) {
-  return nb::module_::import_("os").attr("fsdecode")(nb::bytes(path.c_str()));
+  return nb::module_::import_("os").attr("fsdecode")(nb::bytes(path.string().c_str()));
 }
 
 std::string message_text(nb::handle text) {

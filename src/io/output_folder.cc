@@ -36,12 +36,6 @@ void remove_file(const fs::path& path) {
   fs::remove(path, ignored);
 }
 
-void move_over(const fs::path& from, const fs::path& to) {
-  std::error_code error;
-  fs::rename(from, to, error);
-  if (error) fail_io(to, "replace", error.value());
-}
-
 }  // namespace
 
 struct OutputFolder::Entry {
@@ -59,8 +53,10 @@ std::unique_ptr<Sink> folder_sink(const fs::path& folder) {
 }
 
 bool is_file_name(const std::string& name) {
-  return !name.empty() && name != "." && name != ".." &&
-         name.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+  using namespace std::string_view_literals;
+  // On Windows, a colon ends the name of a drive or starts that of a stream within a file.
+  constexpr std::string_view kForbidden = fs::path::preferred_separator == '/' ? "/\0"sv : "/\\:\0"sv;
+  return !name.empty() && name != "." && name != ".." && name.find_first_of(kForbidden) == std::string::npos;
 }
 
 std::string data_file_name(const std::string& model_name, std::size_t index) {
@@ -138,27 +134,37 @@ void OutputFolder::check_spares(std::span<const fs::path> inputs) const {
   };
   std::multimap<std::pair<std::uintmax_t, fs::file_time_type>, const fs::path*> candidates;
   for (const fs::path& input : inputs) candidates.emplace(marks(input), &input);
-  const auto check = [&](const std::string& name) {
+  for (const std::string& name : names_taken()) {
     for (auto [found, end] = candidates.equal_range(marks(path_ / name)); found != end; ++found) {
       if (std::error_code ignored; !fs::equivalent(path_ / name, *found->second, ignored)) continue;
       fail_input(formatted("{}: the output would overwrite the input {}", printable_path(path_ / name),
                            printable_path(*found->second)),
                  "choose another folder with -o");
     }
-  };
+  }
+}
+
+void OutputFolder::check_not_in_use() const {
+  for (const std::string& name : names_taken()) check_replaceable(path_ / name);
+}
+
+std::vector<std::string> OutputFolder::names_taken() const {
+  std::vector<std::string> names;
   for (const Entry& entry : entries_) {
-    check(entry.name);
-    if (entry.sole_data_file && entry.data_count != 0) check(sole_data_file_name(entry.name));
+    names.push_back(entry.name);
+    if (entry.sole_data_file && entry.data_count != 0) names.push_back(sole_data_file_name(entry.name));
     for (std::size_t index = 0; entry.is_model; ++index) {
       const std::string data_name = data_file_name(entry.name, index);
       if (index >= entry.data_count && !is_present(path_ / data_name)) break;
-      check(data_name);
+      names.push_back(data_name);
     }
   }
+  return names;
 }
 
 void OutputFolder::commit() {
   close_staged();
+  check_not_in_use();
   for (const Entry& entry : entries_) {
     const fs::path staged = path_ / prefixed(kNew, entry.name);
     if (entry.data_count != 0) {
@@ -224,7 +230,8 @@ void OutputFolder::remove_data_files(const std::string& name) const {
 void OutputFolder::recover() const {
   std::vector<std::string> leftovers;
   for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
-    if (std::string name = entry.path().filename(); name.starts_with(kTemporary)) leftovers.push_back(std::move(name));
+    std::string name = entry.path().filename().string();
+    if (name.starts_with(kTemporary)) leftovers.push_back(std::move(name));
   }
   for (const std::string& name : leftovers) {
     if (name.starts_with(kCommit) && name.ends_with(".onnx")) finish_commit(name.substr(kCommit.size()));

@@ -62,12 +62,16 @@ class OutputFolder final : public Sink {
   // Throws if publishing would replace or remove an input.
   void check_spares(std::span<const std::filesystem::path> inputs) const;
   void check_spares(const std::filesystem::path& input) const { check_spares(std::span(&input, 1)); }
+  // Throws if publishing would stop halfway, at a file that a program has open. commit() starts with this.
+  void check_not_in_use() const;
 
  private:
   struct Entry;
 
   Entry& start_entry(const std::string& name);
   OutputFile* stage(Entry& entry, std::string_view prefix, const std::string& name, std::uint64_t size);
+  // Of the files that publishing writes or removes.
+  std::vector<std::string> names_taken() const;
   void finish_commit(const std::string& name) const;
   void remove_data_files(const std::string& name) const;
   void recover() const;

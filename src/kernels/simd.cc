@@ -19,7 +19,11 @@ std::atomic<std::int64_t>& current_target() {
 }
 
 const std::vector<std::int64_t>& available_targets() {
-  static const std::vector<std::int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  static const std::vector<std::int64_t> targets = [] {
+    const std::vector<std::int64_t> supported = hwy::SupportedAndGeneratedTargets();
+    // Under GCC, Highway denies NEON to a processor without AES, such as a Raspberry Pi 4's. The kernels use no AES.
+    return supported.empty() ? std::vector<std::int64_t>{HWY_STATIC_TARGET} : supported;
+  }();
   return targets;
 }
 

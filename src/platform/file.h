@@ -13,7 +13,15 @@
 
 namespace onnxq {
 
-// Equal for two paths that lead to the same file.
+#ifdef _WIN32
+using Descriptor = void*;  // A HANDLE.
+inline constexpr Descriptor kClosed = nullptr;
+#else
+using Descriptor = int;
+inline constexpr Descriptor kClosed = -1;
+#endif
+
+// Equal for two paths that lead to the same file, provided that it has no hard links.
 struct FileId {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
@@ -37,8 +45,11 @@ class InputFile final : public NamedSource {
   void check_unchanged() const override;
 
  private:
+  [[noreturn]] void fail_changed(std::string_view how) const;
+  [[noreturn]] void fail_irregular() const;
+
   std::filesystem::path path_;
-  int descriptor_ = -1;
+  Descriptor descriptor_ = kClosed;
   std::uint64_t size_ = 0;
   FileId id_;
   std::uint64_t hard_links_ = 0;
@@ -63,8 +74,13 @@ class OutputFile final : public Sink::Writer {
 
  private:
   std::filesystem::path shown_as_;
-  int descriptor_ = -1;
+  Descriptor descriptor_ = kClosed;
 };
+
+// Throws if a file is there that cannot be replaced or removed now. On Windows, that is one that any program has open.
+void check_replaceable(const std::filesystem::path& path);
+// Renames in one step, in place of any file of that name.
+void move_over(const std::filesystem::path& from, const std::filesystem::path& to);
 
 // Throws "PATH: cannot ACTION: REASON", with a hint that suits the errno value `code`.
 [[noreturn]] void fail_io(const std::filesystem::path& path, std::string_view action, int code);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/workers.h"
+#include "platform/file.h"
 
 namespace onnxq {
 
@@ -18,10 +19,13 @@ class FolderLock {
   FolderLock& operator=(const FolderLock&) = delete;
 
  private:
+  void create(const std::filesystem::path& folder);
+  // These are the system's part. A folder that has vanished cannot be locked.
   bool try_lock(const std::filesystem::path& folder);
+  void remove_created_and_unlock();
 
   std::vector<std::filesystem::path> created_;  // Deepest first.
-  int descriptor_ = -1;
+  Descriptor descriptor_ = kClosed;
 };
 
 }  // namespace onnxq

@@ -34,6 +34,7 @@ void OutputFolders::publish(std::span<const fs::path> inputs) {
   for (OutputFolder* folder : distinct) {
     folder->close_staged();
     folder->check_spares(inputs);
+    folder->check_not_in_use();
   }
   for (OutputFolder* folder : distinct) folder->commit();
 }

@@ -154,7 +154,7 @@ class Run {
     turn_weights(model, encoders);
     if (traits(options_.target).fuses_cache) guard_grouped_attention(model);
     name_gathers_and_slices(model);
-    const Layout layout(model, input.path.filename(), quantizer_.resolver().max_file_size());
+    const Layout layout(model, input.path.filename().string(), quantizer_.resolver().max_file_size());
     if (!options_.writes_float) return layout.total_bytes();
     const std::size_t data_files = layout.data_files({}).size();
     note_file(input.name, "fp32", input.path, data_files, layout.total_bytes(), false);

@@ -41,7 +41,7 @@ OptimizedModel optimize_model(LoadedModel loaded, const fs::path& path, const Op
     name_gathers_and_slices(model);
     report.optimized_nodes = count_nodes(model);
 
-    const Layout layout(model, path.filename(), options.max_file_size);
+    const Layout layout(model, path.filename().string(), options.max_file_size);
     report.data_files = layout.data_files(path.parent_path());
     report.bytes = layout.total_bytes();
     report.warnings = target_warnings(model, {.target = options.target}, !report.data_files.empty());

@@ -21,7 +21,10 @@ std::vector<std::string> run(const SingleModelOptions& options) {
   Workers workers(0, QuantizeOptions().memory, options.observer);
   OutputFolder folder(options.output.parent_path(), workers);
   LoadedModel loaded = read_model(options.input);
-  const auto files = loaded.files;
+  // Only the paths are kept, as Windows does not replace an open file.
+  std::vector<std::filesystem::path> files;
+  files.reserve(loaded.files.size());
+  for (const NamedSourcePtr& file : loaded.files) files.push_back(file->path());
 
   std::optional<Calibration> calibration;
   if (!options.calibration.empty()) calibration.emplace(options.calibration);
@@ -35,7 +38,7 @@ std::vector<std::string> run(const SingleModelOptions& options) {
   std::error_code ignored;
   const bool in_place = std::filesystem::equivalent(options.input, options.output, ignored);
   try {
-    for (std::size_t index = in_place ? 1 : 0; index < files.size(); ++index) folder.check_spares(files[index]->path());
+    for (std::size_t index = in_place ? 1 : 0; index < files.size(); ++index) folder.check_spares(files[index]);
   } catch (const Error& error) {
     throw Error(error.kind(), error.what(), "choose another model_output");
   }

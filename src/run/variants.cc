@@ -169,7 +169,7 @@ class Pipeline {
     ModelGraph model = rewrite(plan, context, has_half_cache);
     std::vector<KeptWeight> kept = find_kept_weights(model, context);
     narrow_bfloat16_weights(model, widened_);
-    auto layout = std::make_unique<Layout>(model, request.path.filename(), max_file_size_, request.storage);
+    auto layout = std::make_unique<Layout>(model, request.path.filename().string(), max_file_size_, request.storage);
 
     built = {.report = {.mode = request.settings.mode,
                         .path = request.path,

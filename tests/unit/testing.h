@@ -3,14 +3,14 @@
 
 #include <gmock/gmock.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <sstream>
+#include <random>
 #include <string>
 
 #include "onnxq/error.h"
+#include "platform/file.h"
 
 namespace onnxq {
 
@@ -31,9 +31,9 @@ using Files = std::map<std::string, std::string>;
 class TemporaryFolder {
  public:
   TemporaryFolder() {
-    std::string pattern = testing::TempDir() + "onnxq-XXXXXX";
-    if (::mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot create " + pattern);
-    path_ = pattern;
+    do {
+      path_ = testing::TempDir() + "onnxq-" + std::to_string(std::random_device()());
+    } while (!std::filesystem::create_directory(path_));
   }
   ~TemporaryFolder() { std::filesystem::remove_all(path_); }
   TemporaryFolder(const TemporaryFolder&) = delete;
@@ -53,7 +53,7 @@ class TemporaryFolder {
     Files found;
     for (const auto& entry : std::filesystem::directory_iterator(path_)) {
       if (entry.is_directory()) continue;
-      found[entry.path().filename()] = (std::ostringstream() << std::ifstream(entry.path()).rdbuf()).str();
+      found[entry.path().filename().string()] = read_small_file(entry.path(), UINT32_MAX);
     }
     return found;
   }

@@ -10,7 +10,7 @@ void save_model(const LoadedModel& loaded, const std::filesystem::path& path, st
                 TensorStorage storage, Workers& workers) {
   OutputFolder folder(path.parent_path(), workers);
   std::vector<Placement> placements;
-  Layout(loaded.model, path.filename(), max_file_size, storage).stage(folder, placements);
+  Layout(loaded.model, path.filename().string(), max_file_size, storage).stage(folder, placements);
   write_tensors(placements, workers);
   for (const auto& file : loaded.files) {
     file->check_unchanged();

@@ -22,11 +22,6 @@ std::int64_t modified_ns(const struct stat& status) {
                                    static_cast<std::uint64_t>(time.tv_nsec));
 }
 
-[[noreturn]] void fail_changed(const std::filesystem::path& path, std::string_view how) {
-  throw Error(Error::Kind::kIo, formatted("{}: the file {} while it was being read", printable_path(path), how),
-              "wait until whatever writes it has finished, then run onnxq again");
-}
-
 // Returns an errno value. Reserved space is also faster to fill than space that is allocated write by write.
 int reserve(int descriptor, std::uint64_t size) {
 #ifdef __linux__
@@ -39,33 +34,7 @@ int reserve(int descriptor, std::uint64_t size) {
   return ::ftruncate(descriptor, static_cast<off_t>(size)) == 0 ? 0 : errno;
 }
 
-std::string hint_for(int code) {
-  switch (code) {
-    case ENOSPC:
-    case EDQUOT:
-      return "the disk is full; free some space, ask for fewer modes, or choose another folder with -o";
-    case EFBIG:
-      return "the system limits the size of files; raise the limit, or split the output with --max-file-size";
-    case EACCES:
-    case EPERM:
-    case EROFS:
-      return "check the permissions; -o chooses another folder for the output";
-    case EMFILE:
-      return "raise the limit of open files (ulimit -n)";
-    case ENOENT:
-      return "check the path";
-    default:
-      return {};
-  }
-}
-
 }  // namespace
-
-void fail_io(const std::filesystem::path& path, std::string_view action, int code) {
-  throw Error(Error::Kind::kIo,
-              formatted("{}: cannot {}: {}", printable_path(path), action, std::generic_category().message(code)),
-              hint_for(code));
-}
 
 // Without O_NONBLOCK, opening a pipe would wait for a writer.
 InputFile::InputFile(std::filesystem::path path)
@@ -74,10 +43,10 @@ InputFile::InputFile(std::filesystem::path path)
   struct stat status = {};
   if (::fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
     ::close(descriptor_);
-    fail_input(formatted("{}: not a regular file", printable_path(path_)), "name a file, not a folder, pipe or device");
+    fail_irregular();
   }
   size_ = static_cast<std::uint64_t>(status.st_size);
-  id_ = {status.st_dev, status.st_ino};
+  id_ = {static_cast<std::uint64_t>(status.st_dev), status.st_ino};
   hard_links_ = status.st_nlink;
   modified_ns_ = modified_ns(status);
 }
@@ -89,7 +58,7 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> out) const {
     const ssize_t count = ::pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail_io(path_, "read", errno);
-    if (count == 0) fail_changed(path_, "shrank");
+    if (count == 0) fail_changed("shrank");
     offset += static_cast<std::uint64_t>(count);
     out = out.subspan(static_cast<std::size_t>(count));
   }
@@ -98,20 +67,8 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> out) const {
 void InputFile::check_unchanged() const {
   struct stat status = {};
   if (::fstat(descriptor_, &status) != 0) fail_io(path_, "read", errno);
-  if (std::cmp_less(status.st_size, size_)) fail_changed(path_, "shrank");
-  if (std::cmp_greater(status.st_size, size_) || modified_ns(status) != modified_ns_) fail_changed(path_, "changed");
-}
-
-std::string read_small_file(const std::filesystem::path& path, std::uint64_t limit) {
-  const InputFile file(path);
-  if (file.size() > limit) {
-    fail_input(formatted("{}: the file has {}, and the limit for its kind is {}", printable_path(path),
-                         human_bytes(file.size()), human_bytes(limit)),
-               "check that this is the file you meant");
-  }
-  std::string text(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(text)));
-  return text;
+  if (std::cmp_less(status.st_size, size_)) fail_changed("shrank");
+  if (std::cmp_greater(status.st_size, size_) || modified_ns(status) != modified_ns_) fail_changed("changed");
 }
 
 // O_EXCL also refuses to write through a link that someone has put under this name.
@@ -142,6 +99,14 @@ void OutputFile::close() {
   if (descriptor_ >= 0 && ::close(std::exchange(descriptor_, -1)) != 0 && errno != EINTR) {
     fail_io(shown_as_, "write", errno);
   }
+}
+
+void check_replaceable(const std::filesystem::path& /*path*/) {}
+
+void move_over(const std::filesystem::path& from, const std::filesystem::path& to) {
+  std::error_code error;
+  std::filesystem::rename(from, to, error);
+  if (error) fail_io(to, "replace", error.value());
 }
 
 }  // namespace onnxq

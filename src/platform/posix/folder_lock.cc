@@ -4,36 +4,18 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
-#include <system_error>
-#include <thread>
 
 #include "platform/file.h"
 #include "platform/folder_lock.h"
 
 namespace onnxq {
 
-FolderLock::FolderLock(const std::filesystem::path& folder, Workers& workers) {
-  while (!try_lock(folder)) {
-    workers.checkpoint();
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-}
-
-FolderLock::~FolderLock() {
+void FolderLock::remove_created_and_unlock() {
   for (const std::filesystem::path& folder : created_) ::rmdir(folder.c_str());
   ::close(descriptor_);
 }
 
 bool FolderLock::try_lock(const std::filesystem::path& folder) {
-  std::error_code error;
-  created_.clear();
-  for (auto missing = folder; missing.has_relative_path() && !exists(missing, error); missing = missing.parent_path()) {
-    created_.push_back(missing);
-  }
-  create_directories(folder, error);
-  if (error) fail_io(folder, "create the folder", error.value());
-
   descriptor_ = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor_ < 0 && errno == ENOENT) return false;
   if (descriptor_ < 0) fail_io(folder, "open the folder", errno);

@@ -17,7 +17,12 @@ std::string content(const Bytes& bytes) {
   return result;
 }
 
-ModelGraph read(const std::string& file) { return read_model(TemporaryFolder().put("m.onnx", file)).model; }
+// The folder outlives the models, since Windows does not remove one in which a file is open.
+ModelGraph read(const std::string& file) {
+  static const TemporaryFolder kFolder;
+  static int count = 0;
+  return read_model(kFolder.put(std::to_string(count++) + "/m.onnx", file)).model;
+}
 
 std::string refusal(const std::string& file) {
   return refusal_of([&] { read(file); });

@@ -25,18 +25,42 @@ class DataFilesTest : public testing::Test {
 
 TEST_F(DataFilesTest, OpensAFileOnceHoweverItIsNamed) {
   temporary.put("model/weights/data", "12345");
-  fs::create_symlink("weights/data", folder / "link");
   const auto file = files.open("weights/data");
   EXPECT_EQ(file->size(), 5);
-  for (const char* location : {"weights/data", "./weights//data", "link"}) EXPECT_EQ(files.open(location), file);
+  for (const char* location : {"weights/data", "./weights//data"}) EXPECT_EQ(files.open(location), file);
 }
 
 TEST_F(DataFilesTest, RefusesALocationThatIsSpelledToLeave) {
   EXPECT_THAT(refusal("../model-2/other"), HasSubstr("uses \"..\""));
   EXPECT_THAT(refusal("a/../../model-2/other"), HasSubstr("uses \"..\""));
-  EXPECT_THAT(refusal(outside), HasSubstr("absolute path"));
+  EXPECT_THAT(refusal(outside.string()), HasSubstr("absolute path"));
   EXPECT_THAT(refusal(""), HasSubstr("not a file name"));
   EXPECT_THAT(refusal(std::string("m.onnx\0x", 8)), HasSubstr("not a file name"));
+}
+
+TEST_F(DataFilesTest, RefusesAHardLink) {
+  fs::create_hard_link(outside, folder / "hard");
+  EXPECT_THAT(refusal("hard"), HasSubstr("hard link"));
+}
+
+TEST_F(DataFilesTest, RefusesWhatIsNoFile) {
+  EXPECT_THAT(refusal("absent"), HasSubstr("\"absent\" is missing"));
+  EXPECT_THAT(refusal("."), HasSubstr("not a regular file"));
+}
+
+#ifdef _WIN32
+
+TEST_F(DataFilesTest, KnowsWindowsWaysToLeave) {
+  EXPECT_THAT(refusal(R"(..\model-2\other)"), HasSubstr("uses \"..\""));
+  for (const char* location : {"C:other", R"(\other)"}) EXPECT_THAT(refusal(location), HasSubstr("absolute path"));
+}
+
+#else  // On Windows it takes a privilege to make a symbolic link, and Wine makes none.
+
+TEST_F(DataFilesTest, FollowsALinkWithinTheFolder) {
+  temporary.put("model/weights/data", "12345");
+  fs::create_symlink("weights/data", folder / "link");
+  EXPECT_EQ(files.open("link"), files.open("weights/data"));
 }
 
 TEST_F(DataFilesTest, RefusesLinksToElsewhere) {
@@ -44,17 +68,13 @@ TEST_F(DataFilesTest, RefusesLinksToElsewhere) {
   fs::create_directory_symlink(outside.parent_path(), folder / "through");
   EXPECT_THAT(refusal("soft"), HasSubstr("symbolic link"));
   EXPECT_THAT(refusal("through/other"), HasSubstr("symbolic link"));
-  fs::create_hard_link(outside, folder / "hard");
-  EXPECT_THAT(refusal("hard"), HasSubstr("hard link"));
 }
 
-TEST_F(DataFilesTest, RefusesWhatIsNoFile) {
+TEST_F(DataFilesTest, RefusesALoopAndAPipe) {
   fs::create_symlink("loop", folder / "loop");
   ASSERT_EQ(::mkfifo((folder / "pipe").c_str(), 0600), 0);
-  EXPECT_THAT(refusal("absent"), HasSubstr("\"absent\" is missing"));
   EXPECT_THAT(refusal("loop"), HasSubstr("\"loop\" is missing"));
   EXPECT_THAT(refusal("pipe"), HasSubstr("not a regular file"));
-  EXPECT_THAT(refusal("."), HasSubstr("not a regular file"));
 }
 
 TEST_F(DataFilesTest, FollowsTheHuggingFaceCacheWithinOneRepository) {
@@ -95,6 +115,8 @@ TEST_F(DataFilesTest, FollowsAModelAndItsDataThatWereLinkedTogether) {
   EXPECT_THAT(refusal("data"), HasSubstr("symbolic link"));
   EXPECT_EQ(DataFiles(folder / "linked.onnx").open("data")->size(), 4);
 }
+
+#endif
 
 }  // namespace
 }  // namespace onnxq

@@ -72,14 +72,51 @@ TEST_F(OutputFolderTest, StartsAfreshWhenANameIsStagedAgain) {
 TEST_F(OutputFolderTest, ReplacesALinkAndNotWhatItLeadsTo) {
   const TemporaryFolder elsewhere;
   const fs::path precious = elsewhere.put("precious", "kept");
+#ifndef _WIN32  // There it takes a privilege to make a symbolic link, and Wine makes none.
   fs::create_symlink(precious, temporary.path() / "m.onnx");
   fs::create_symlink(precious, temporary.path() / ".onnxq-new-m.onnx");
+#endif
   fs::create_hard_link(precious, temporary.path() / "m.onnx_data");
   OutputFolder folder(temporary.path(), workers);
   stage(folder, "new", {"A", "B"});
   folder.commit();
   EXPECT_EQ(temporary.files(), new_model);
   EXPECT_EQ(elsewhere.files(), (Files{{"precious", "kept"}}));
+}
+
+#ifdef _WIN32
+TEST_F(OutputFolderTest, PublishesNothingWhileAFileIsHeldOpen) {
+  for (const std::string held : {"m.onnx", "m.onnx_data_2"}) {
+    put(old_model);
+    {
+      const std::ifstream holder(temporary.path() / held);
+      OutputFolder folder(temporary.path(), workers);
+      folder.stage_text("config.json", "{}");
+      stage(folder, "new", {"A", "B"});
+      EXPECT_THAT(refusal_of([&] { folder.commit(); }, Error::Kind::kIo),
+                  HasSubstr(held + ": cannot replace: another program has the file open / close"));
+    }
+    EXPECT_EQ(temporary.files(), old_model);
+  }
+}
+
+TEST_F(OutputFolderTest, TakesNoWindowsPathForAName) {
+  for (const char* name : {R"(..\m.onnx)", "C:m.onnx", "m.onnx:stream"}) EXPECT_FALSE(is_file_name(name)) << name;
+}
+#endif
+
+TEST_F(OutputFolderTest, TakesLongPathsInAnyScript) {
+  const std::string name = "模型 модель 🤗";
+  const fs::path deep = temporary.path() / std::string(150, 'a') / name / std::string(150, 'b');
+  for (const char* graph : {"old", "new"}) {
+    OutputFolder folder(deep, workers);
+    stage(folder, graph, {"A"});
+    folder.commit();
+  }
+  EXPECT_EQ(read_small_file(deep / "m.onnx", 3), "new");
+  EXPECT_EQ(std::distance(fs::directory_iterator(deep), {}), 2);
+  EXPECT_EQ(deep.parent_path().filename().u32string(), U"模型 модель 🤗");
+  EXPECT_EQ(deep.parent_path().filename().string(), name);
 }
 
 TEST_F(OutputFolderTest, KnowsWhichFilesPublishingWouldTake) {

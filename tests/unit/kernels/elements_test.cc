@@ -29,7 +29,11 @@ TEST(Simd, ObeysTheEnvironment) {
   const char* found = std::getenv("ONNXQ_SIMD");
   const std::string before = found != nullptr ? found : "";
   const auto set = [](const std::string& name) {
+#ifdef _WIN32
+    _putenv_s("ONNXQ_SIMD", name.c_str());
+#else
     setenv("ONNXQ_SIMD", name.c_str(), 1);
+#endif
     force_simd_target("");
   };
   set(simd_targets().back());
