@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <system_error>
+#include <stdexcept>
 #include <unordered_set>
 
 #include "base/error.h"
@@ -27,7 +27,7 @@ std::string to_utf8(std::string_view bytes, const std::string& file) {
   try {
     const std::u8string text = std::filesystem::path(units).u8string();  // The standard library's one such converter.
     return {text.begin(), text.end()};
-  } catch (const std::system_error&) {
+  } catch (const std::runtime_error&) {  // Which kind depends on the library.
     fail_input(formatted("{}: the text is marked as UTF-16, but is not", file), "save the file again as UTF-8");
   }
 }
