@@ -32,8 +32,8 @@ TEST(OptionTable, EverySettingGetsFromAHostToAVariantAndThroughItsFiles) {
   for (const Option& option : all_options()) {
     if (!option.setting) continue;
     SCOPED_TRACE(option.name);
-    const QuantizeOptions options =
-        quantize_options(std::vector<GivenOption>{{std::string(option.name), unusual(option)}});
+    QuantizeOptions options = quantize_options(std::vector<GivenOption>{{std::string(option.name), unusual(option)}});
+    if (option.name == "q8_blocks") options.target = Target::kOrt;  // The default one cannot load them.
     EXPECT_TRUE(changes_settings(options));
     const Settings settings = Resolver(options).settings("m", mode_for(option), {});
     const OptionValue value = option.setting.get(settings);
