@@ -253,3 +253,5 @@ acceptance-optimize: all $(EXPORT)/.ready
 
 acceptance-backend: all $(NEWEST)/.ready
 	PYTHONPATH=tests/e2e $(NEWEST)/bin/python tests/backend/run.py $(BACKEND_FLAGS)
+
+include platforms/rules.mk
