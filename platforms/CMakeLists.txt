@@ -49,7 +49,8 @@ foreach(python IN LISTS ONNXQ_PYTHONS)
   add_library(${module} SHARED ${binding_sources} ${nanobind_source} ${program_sources})
   add_dependencies(modules ${module})
   target_link_libraries(${module} PRIVATE onnxq_commands)
-  target_compile_options(${module} PRIVATE $<TARGET_PROPERTY:onnxq,COMPILE_OPTIONS> -Os)
+  # nanobind uses stderr without its header, which neither libc++ nor the limited API brings along.
+  target_compile_options(${module} PRIVATE $<TARGET_PROPERTY:onnxq,COMPILE_OPTIONS> -Os "SHELL:-include cstdio")
   target_compile_definitions(${module} PRIVATE NB_COMPACT_ASSERTIONS $<TARGET_PROPERTY:onnxq,COMPILE_DEFINITIONS>)
   target_include_directories(${module} SYSTEM PRIVATE $<TARGET_PROPERTY:onnxq,INCLUDE_DIRECTORIES>
     ${ONNXQ_NANOBIND}/include ${ONNXQ_NANOBIND}/ext/robin_map/include ${python}/include/python${version} ${python}/include)
