@@ -260,3 +260,4 @@ acceptance-backend: all $(NEWEST)/.ready
 
 include npm/rules.mk
 include web/rules.mk
+include platforms/rules.mk
