@@ -41,8 +41,9 @@ configure = @[ "$$(cat $(1)/.flags 2>/dev/null)" = "$(2) $(CMAKE_FLAGS)" ] || { 
 conda = @conda=$$(command -v micromamba || command -v mamba || command -v conda) || \
 	{ echo "$(2) comes from conda-forge: install micromamba" >&2; exit 1; }; \
 	rm -rf $(1) && "$$conda" create -q -y -p "$(CURDIR)/$(1)" --override-channels -c conda-forge '$(2)'
-# $(call pytest,ENVIRONMENT,MORE_PYTHON_PATH)
-pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python -m pytest -q -p no_skips --strict-markers \
+# $(call pytest,ENVIRONMENT,MORE_PYTHON_PATH) keeps bytecode under build/, since the tests start many interpreters.
+pytest = PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX="$(CURDIR)/build/pycache" \
+	PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python -m pytest -q -p no_skips --strict-markers \
 	-n $(JOBS) --dist loadfile $(PYTEST_FLAGS)
 
 # The parts share build folders, and each uses all the cores itself.
@@ -51,7 +52,7 @@ pytest = PYTHONPATH="$(CURDIR)/tools$(if $(2),:$(CURDIR)/$(2))" $(1)/bin/python 
 	lint-eslint test-unit test-sanitize test-install test-e2e test-oracle test-python test-convert test-package \
 	configure-sanitize test-threads test-fuzz fuzz fuzzers bench bench-speed bench-quality bench-static \
 	bench-output bench-fusions bench-calibrated bench-convert bench-scale acceptance acceptance-optimize \
-	acceptance-backend acceptance-webgpu acceptance-convert test-webgpu bench-calibration-cost bench-closeness \
+	acceptance-verify acceptance-backend acceptance-webgpu acceptance-convert test-webgpu bench-calibration-cost bench-closeness \
 	bench-data-memory
 
 all: configure
@@ -137,7 +138,7 @@ format: $(LINT)/.ready
 	$(LINT)/bin/ruff check --fix-only -q .
 	$(LINT)/bin/ruff format -q .
 
-lint: lint-format lint-ruff lint-mypy lint-eslint lint-tidy
+lint: lint-format lint-ruff lint-mypy lint-eslint lint-npm lint-web lint-workflows lint-tidy
 
 lint-format: $(LINT)/.ready
 	@echo clang-format && $(LINT)/bin/clang-format --dry-run --Werror $(CXX_FILES)
@@ -150,8 +151,8 @@ lint-mypy: $(LINT)/.ready $(NEWEST)/.ready
 	$(LINT)/bin/mypy --config-file mypy.ini --python-executable $(NEWEST)/bin/python $(TYPED_PYTHON)
 
 lint-eslint: build/eslint/.ready
-	for folder in tests/acceptance tests/webgpu; do \
-		(cd $$folder && ../../build/eslint/node_modules/.bin/eslint --config ../../build/eslint/eslint.config.js .) || exit; \
+	for folder in tests/acceptance tests/webgpu python/onnxq/_verify/device; do \
+		(cd $$folder && "$(CURDIR)/$(<D)/node_modules/.bin/eslint" --config "$(CURDIR)/$(<D)/eslint.config.js" .) || exit; \
 	done
 
 lint-tidy: configure $(WHEEL)/.configured $(LINT)/.ready
@@ -159,8 +160,8 @@ lint-tidy: configure $(WHEEL)/.configured $(LINT)/.ready
 
 # Tests
 
-test: test-unit test-e2e test-oracle test-webgpu test-convert test-python test-install test-package test-sanitize \
-	test-fuzz test-threads lint
+test: test-unit test-e2e test-oracle test-webgpu test-convert test-python test-install test-package test-npm \
+	test-web test-sanitize test-fuzz test-threads lint
 
 test-unit: configure
 	cmake --build build -j $(JOBS) --target onnxq_tests
@@ -205,7 +206,7 @@ test-webgpu: all $(NEWEST)/.ready build/webgpu/.ready
 test-convert: all $(REFERENCE)/.ready build/webgpu/.ready
 	$(call pytest,$(REFERENCE)) tests/convert
 
-test-python: all python $(EXPORT)/.ready build/.browser
+test-python: all python $(EXPORT)/.ready build/.browser build/webgpu/.ready
 	$(call pytest,$(EXPORT),python) tests/python
 
 test-package: all $(WHEEL)/.configured $(NEWEST)/.ready
@@ -242,8 +243,8 @@ bench-convert bench-output bench-fusions: build/webgpu/.ready
 bench-scale: all $(NEWEST)/.ready
 	$(NEWEST)/bin/python bench/scale.py $(BENCH_FLAGS)
 
-acceptance: acceptance-backend acceptance-optimize acceptance-webgpu acceptance-convert all python \
-		$(EXPORT)/.ready build/.browser $(CLIENTS)
+acceptance: acceptance-backend acceptance-optimize acceptance-webgpu acceptance-convert acceptance-verify \
+		acceptance-npm all python $(EXPORT)/.ready build/.browser $(CLIENTS)
 	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/run.py
 
 acceptance-webgpu: all $(EXPORT)/.ready build/webgpu/.ready
@@ -251,6 +252,9 @@ acceptance-webgpu: all $(EXPORT)/.ready build/webgpu/.ready
 
 acceptance-convert: all $(REFERENCE)/.ready build/webgpu/.ready $(CLIENTS)
 	PYTHONPATH=tests/e2e:tests/webgpu $(REFERENCE)/bin/python tests/convert/acceptance.py $(CONVERT_FLAGS)
+
+acceptance-verify: all python $(EXPORT)/.ready
+	PYTHONPATH=python $(EXPORT)/bin/python tests/acceptance/verify_tasks.py
 
 acceptance-optimize: all $(EXPORT)/.ready
 	$(EXPORT)/bin/python bench/optimized_error.py
