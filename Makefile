@@ -224,7 +224,8 @@ test-install: all $(NEWEST)/.ready
 
 # Benchmarks and acceptance
 
-bench: bench-speed bench-convert bench-output bench-fusions bench-quality bench-static bench-calibrated bench-closeness
+bench: bench-speed bench-convert bench-output bench-fusions bench-quality bench-static bench-calibrated bench-closeness \
+	bench-npm
 
 bench-speed bench-convert bench-output bench-fusions bench-quality bench-static bench-calibrated \
 		bench-closeness: bench-%: all python $(EXPORT)/.bench
