@@ -6,8 +6,13 @@ declare class FileReaderSync {
 }
 
 const PAGE = 2 ** 21;
-// Each read of a Blob is a round trip to another process, so small ones fetch this much and keep it.
-const READ_AHEAD = 2 ** 17;
+// Each read of a Blob is a round trip to another process, and the core reads the columns of a matrix in thousands of
+// short runs. So whole pages are fetched, and enough of them are kept to hold such a matrix.
+const KEPT_PAGES = 2 ** 28 / PAGE;
+
+/** By file and place, the least recently used first. */
+const keptPages = new Map<string, Uint8Array>();
+let lastFileNumber = 0;
 
 function bytesOf(blob: Blob): Uint8Array<ArrayBuffer> {
   return new Uint8Array(new FileReaderSync().readAsArrayBuffer(blob));
@@ -15,7 +20,7 @@ function bytesOf(blob: Blob): Uint8Array<ArrayBuffer> {
 
 /** A file that is read from a Blob. */
 export class BlobFile {
-  #window = { start: 0, bytes: new Uint8Array() };
+  readonly #number = ++lastFileNumber;
 
   constructor(readonly blob: Blob) {}
 
@@ -23,16 +28,21 @@ export class BlobFile {
     return this.blob.size;
   }
 
+  /** Stops at the end of a page. */
   read(into: Uint8Array, offset: number): number {
-    let { start, bytes } = this.#window;
-    if (offset < start || offset + into.length > start + bytes.length) {
-      start = offset;
-      bytes = bytesOf(this.blob.slice(offset, offset + Math.max(into.length, READ_AHEAD)));
-      if (into.length < READ_AHEAD) this.#window = { start, bytes };
-    }
-    const wanted = bytes.subarray(offset - start, offset - start + into.length);
+    const within = offset % PAGE;
+    const wanted = this.#page(offset - within).subarray(within, within + into.length);
     into.set(wanted);
     return wanted.length;
+  }
+
+  #page(start: number): Uint8Array {
+    const key = `${this.#number} ${start}`;
+    const page = keptPages.get(key) ?? bytesOf(this.blob.slice(start, start + PAGE));
+    keptPages.delete(key);
+    keptPages.set(key, page);
+    if (keptPages.size > KEPT_PAGES) keptPages.delete(keptPages.keys().next().value ?? key);
+    return page;
   }
 }
 
