@@ -199,7 +199,9 @@ def test_padding_does_not_read_the_next_row(agrees):
 def test_a_newer_target_pads_nothing(tmp_path):
     model, _ = web_graphs.product([1, 5], 100, 131)
     path = quantize(model, tmp_path, "--target", "tjs4", modes=["q4"])["q4"]
-    assert {node.op_type for node in nodes(path)} == {"Mul", "MatMulNBits"}
+    assert {node.op_type for node in nodes(path)} == {"Mul", "MatMulNBits", "Cast", "Reshape"}
+    (product,) = (node for node in nodes(path) if node.op_type == "MatMulNBits")
+    assert {"K": 100, "N": 131}.items() <= {attribute.name: attribute.i for attribute in product.attribute}.items()
 
 
 # Caches
