@@ -50,7 +50,7 @@ def test_the_stable_wheel_is_small_and_verifies(installed, tmp_path):
     installed.run("quantize", model)
     harness.run("quantize", save(decoder(), tmp_path / "native"))
     assert contents(tmp_path / "wheel") == contents(tmp_path / "native")
-    installed.run("verify", model, model.with_stem("model_fp16"), "--min-cosine", "0.99")
+    installed.run("verify", model, model.with_stem("model_fp16"), "--max-kl", "0.01")
 
 
 @pytest.mark.parametrize("version", ["3.10", "3.11", "3.12"])
