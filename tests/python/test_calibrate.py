@@ -48,6 +48,17 @@ def test_statistics_are_those_of_each_weights_input(tmp_path):
     assert (stored.metadata["format"], stored.metadata["version"]) == ("onnxq.calibration", "1")
 
 
+def test_axes_of_one_name_may_differ_in_size(tmp_path):
+    """As the two kinds of cache do in an exported encoder-decoder."""
+    g = new_graph()
+    rows = [g.input(name, ["n", DEPTH]) for name in "abc"]
+    g.output(g.linear(g.op("Concat", *rows, axis=0), "first", DEPTH, 96, out="y"), ["all", 96])
+    feed = {name: np.full((count, DEPTH), count, np.float32) for count, name in enumerate("abc", 1)}
+    stored = Stored(calibrated(g.model(), [feed], tmp_path)[1])
+    assert_describes(stored.inputs("first"), np.concatenate([*feed.values()]))
+    assert [stored.range(name)[1] for name in "abc"] == [1, 2, 3]
+
+
 @pytest.mark.parametrize("flags", [(True, False, True), (False,)])
 def test_each_branch_records_the_runs_that_took_it(tmp_path, flags):
     g = new_graph()

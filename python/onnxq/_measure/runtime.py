@@ -55,6 +55,8 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4  # failures arrive as exceptions
+        # Exports give one name to axes of different sizes, and values that an edit adds would share a buffer by it.
+        options.enable_mem_reuse = not (edited or frugal)
         if frugal:
             options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
             options.enable_mem_pattern = False
