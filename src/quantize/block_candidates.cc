@@ -49,11 +49,14 @@ bool has_odd_blocks(const Weight& weight, int block_size) {
   return weight.depth() % block_size == 0 && weight.depth() / block_size % 2 == 1;
 }
 
+// On WebGPU, QMoE drops some of its rows in some runs.
+bool runs_packed_experts(const TargetTraits& target) { return target.block_operators && !target.has_tjs4_webgpu(); }
+
 bool has_block_operator(const AnalysedModel& analysed, const TargetTraits& target, const Weight& weight,
                         const Scheme& scheme) {
   const bool has_four_or_eight_bits = scheme.storage == kQ4 || scheme.storage == kQ8;
   if (weight.reader(Role::kExperts) != nullptr) {
-    return target.block_operators && has_four_or_eight_bits && scheme.symmetric && !scheme.balanced &&
+    return runs_packed_experts(target) && has_four_or_eight_bits && scheme.symmetric && !scheme.balanced &&
            suits_packed_experts(weight, analysed.usage, scheme.block_size);
   }
   if (target.is_standard()) {

@@ -19,4 +19,6 @@ bool has_odd_blocks(const Weight& weight, int block_size);
 bool has_block_operator(const AnalysedModel& analysed, const TargetTraits& target, const Weight& weight,
                         const Scheme& scheme);
 
+bool runs_packed_experts(const TargetTraits& target);
+
 }  // namespace onnxq

@@ -200,8 +200,10 @@ Scheme Defaults::eight_bits(const Weight& weight) const {
 }
 
 bool Defaults::wants_blocks(const Weight& weight) const {
-  if (weight.reader(Role::kExperts) != nullptr)
-    return suits_packed_experts(weight, analysed_.usage, settings_.block_size);
+  if (weight.reader(Role::kExperts) != nullptr) {
+    return runs_packed_experts(traits(settings_.target)) &&
+           suits_packed_experts(weight, analysed_.usage, settings_.block_size);
+  }
   if (!settings_.is_eight_bit()) return suits_blocks(weight) || suits_four_bit_filters(weight);
   return settings_.q8_blocks && weight.reader(Role::kProduct) != nullptr && suits_blocks(weight);
 }

@@ -29,7 +29,7 @@ def assert_right(case, folder, *flags, modes=MODES):
     [
         (graphs.bfloat16_weight, 0.35),
         (graphs.bfloat16_table, 0.35),
-        pytest.param(graphs.fused_experts, 0.17, marks=pytest.mark.newest),
+        pytest.param(graphs.fused_experts, 0.3, marks=pytest.mark.newest),
         (graphs.stacked_experts, 0.16),
         (graphs.large_filters, 0.16),
     ],
@@ -62,7 +62,9 @@ def test_bfloat16_weight_that_is_kept_does_not_grow(tmp_path):
 @pytest.mark.newest
 @pytest.mark.parametrize("with_biases", [False, True])
 def test_experts_stay_packed_in_memory(tmp_path, with_biases):
-    paths = assert_right(graphs.fused_experts(with_biases=with_biases), tmp_path, modes=["q4", "q4f16", "q8"])
+    case = graphs.fused_experts(with_biases=with_biases)
+    paths = assert_right(case, tmp_path, "--target", "ort", modes=["q4", "q4f16", "q8"])
+    assert paths["q4"].stat().st_size <= 0.17 * case[0].ByteSize()
     bits = {mode: attributes(*nodes(path, "QMoE"))["expert_weight_bits"] for mode, path in paths.items()}
     assert bits == {"q4": 4, "q4f16": 4, "q8": 8}
 
@@ -71,9 +73,16 @@ def test_experts_stay_packed_in_memory(tmp_path, with_biases):
 @pytest.mark.parametrize(("inner", "flags"), [(72, []), (128, ["--keep", "down"]), (128, ["--set", "up=q8,symmetric"])])
 def test_experts_that_cannot_be_packed_together_unpack_at_load(tmp_path, inner, flags):
     case = graphs.fused_experts(inner)
-    path = assert_right(case, tmp_path, *flags, modes=["q4"])["q4"]
+    path = assert_right(case, tmp_path, "--target", "ort", *flags, modes=["q4"])["q4"]
     assert len(nodes(path, "MoE")) == 1
     assert path.stat().st_size < 0.5 * case[0].ByteSize()
+
+
+@pytest.mark.newest
+@pytest.mark.parametrize("flags", [[], ["--target", "tjs4"], ["--target", "webgpu"], ["--set", "*=q4,symmetric"]])
+def test_experts_are_not_packed_for_webgpu(tmp_path, flags):
+    for path in quantize(graphs.fused_experts()[0], tmp_path, *flags, modes=["q4", "q8"]).values():
+        assert len(nodes(path, "MoE")) == 1 and not nodes(path, "QMoE")
 
 
 def test_filter_that_cuts_patches_keeps_eight_bits(tmp_path):

@@ -95,11 +95,18 @@ def test_unusual_weight_runs_on_webgpu(agrees, name):
 
 
 @pytest.mark.parametrize("provider", ["webgpu", "wasm"])
-def test_q8_in_blocks_and_packed_experts_run_in_the_newer_client(agrees, provider):
+def test_q8_in_blocks_runs_in_the_newer_client(agrees, provider):
     agrees(
         CASES["tied_embedding"](), "--q8-blocks", "--target", "tjs4", modes=("q8",), names=["tjs4"], provider=provider
     )
-    agrees(large_weight_graphs.fused_experts(), modes=("q4", "q4f16"), names=["tjs4"], provider=provider)
+
+
+@pytest.mark.parametrize("provider", ["webgpu", "wasm"])
+def test_experts_keep_every_row_in_every_run(clients, tmp_path, provider):
+    model, feeds = large_weight_graphs.fused_experts()
+    for path in quantize(model, tmp_path, modes=("q4", "q4f16")).values():
+        expected = infer_with_cache(path, feeds, {})
+        assert_close(clients["tjs4"].run(path, feeds * 60, provider).outputs, expected * 60, AGREEMENT)
 
 
 @pytest.mark.parametrize("name", ["tied_embedding", "if_outer_weights", "conv_variants", "lstm_bidirectional"])
